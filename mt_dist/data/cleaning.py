@@ -11,11 +11,12 @@ from datasets import Dataset
 
 from mt_dist.config import DataConfig
 from mt_dist.data.arrow import BATCH_BYTES, BATCH_ROWS, map_to_shards
-from mt_dist.data.readers.corpus import Corpus, MalformedRow
+from mt_dist.data.readers.corpus import Corpus
 from mt_dist.errors import InputError
 from mt_dist.storage.cache import CacheEntry, get_or_create_entry
 from mt_dist.text.lines import batch_by_size
 from mt_dist.text.normalize import normalize
+from mt_dist.text.tables import MalformedRow
 
 EMPTY_HASH = 0
 MALFORMED_HASH = 1

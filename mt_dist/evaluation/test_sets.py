@@ -9,12 +9,13 @@ import sacrebleu.utils
 from mt_dist.config.encoding import UTF8, Encoding
 from mt_dist.config.evaluation import EvaluationJob, TestSetFiles
 from mt_dist.config.validation import expand_path, validate_keys
-from mt_dist.data.readers.corpus import ReadOptions, Row
+from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.data.readers.dispatch import ARCHIVE_READERS, resolve_corpus, split_file_pair
 from mt_dist.data.readers.segments import align_segments, read_segments
 from mt_dist.data.readers.wmt import IdentifiedLine, Role
 from mt_dist.errors import InputError
 from mt_dist.text.lines import get_format_suffix, strip_compression_suffix
+from mt_dist.text.tables import Row
 
 SACREBLEU_PREFIX = "sacrebleu:"
 
@@ -60,7 +61,7 @@ def _load_test_set(spec: str | TestSetFiles, languages: list[str], job: Evaluati
         name = spec.removeprefix(SACREBLEU_PREFIX)
         return _read_files(_download_test_set(name, "-".join(languages)), UTF8, name)
     source, target = languages
-    options = ReadOptions(source, target, encoding, job.columns, "test", "--languages", "--columns")
+    options = ReadOptions(source, target, encoding, job.columns, "--columns", "test", "--languages")
     return _read_corpus(spec, options)
 
 

@@ -8,9 +8,10 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mt_dist.data.readers.corpus import ReadOptions, Row
+from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.errors import InputError
 from mt_dist.text.lines import ARCHIVE_ERRORS, align_lines, read_blocks
+from mt_dist.text.tables import Row
 
 
 def read_tar(path: Path, options: ReadOptions) -> Iterator[Row]:

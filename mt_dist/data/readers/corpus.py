@@ -3,32 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
-from mt_dist.config.encoding import Encoding
 from mt_dist.errors import InputError
 from mt_dist.storage.files import compute_cache_key, compute_file_digest
-
-Row = tuple[int, str, str]  # line or row number, source text, target text
-
-
-class MalformedRow(NamedTuple):
-    """A row without its two texts, after which reading can continue."""
-
-    number: int
-    message: str  # with the location
+from mt_dist.text.tables import MalformedRow, Row, TableOptions
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    source: str  # language codes
-    target: str
-    encoding: Encoding
-    columns: tuple[str, ...]
+class ReadOptions(TableOptions):
     split: str  # of a Hub dataset whose name has none
-    # The flags or keys that an error message tells the user to set
-    languages_option: str
-    columns_option: str
+    languages_option: str  # the flags or keys that an error message tells the user to set
 
 
 @dataclass(frozen=True)

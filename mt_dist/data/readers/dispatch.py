@@ -6,19 +6,20 @@ from pathlib import Path
 
 from mt_dist.config import DataConfig
 from mt_dist.config.validation import expand_path
-from mt_dist.data.readers import archives, records, segments, spreadsheets, synthetic, tmx, wmt
-from mt_dist.data.readers.corpus import Corpus, MalformedRow, ReadOptions, Row
+from mt_dist.data.readers import archives, records, segments, synthetic, tmx, wmt
+from mt_dist.data.readers.corpus import Corpus, ReadOptions
 from mt_dist.errors import InputError, require_extra
 from mt_dist.text.lines import find_language_file, get_format_suffix
+from mt_dist.text.tables import MalformedRow, Row, read_csv, read_tsv
 
 HUB_PREFIX = "hf:"
 PAIR_SEPARATOR = "::"
 
 ARCHIVE_READERS = {".zip": archives.read_zip, ".tgz": archives.read_tar, ".tar": archives.read_tar}
 READERS: dict[str, Callable[[Path, ReadOptions], Iterator[Row | MalformedRow]]] = {
-    ".tsv": spreadsheets.read_tsv,
-    ".txt": spreadsheets.read_tsv,
-    ".csv": spreadsheets.read_csv,
+    ".tsv": read_tsv,
+    ".txt": read_tsv,
+    ".csv": read_csv,
     ".json": records.read_json,
     ".jsonl": records.read_json,
     ".parquet": records.read_parquet,
@@ -35,7 +36,7 @@ def open_corpus(name: str, config: DataConfig, split: str = "train") -> Corpus:
         config.target,
         config.text_encoding,
         config.columns,
-        split,
+        split=split,
         languages_option="data.source and data.target",
         columns_option="data.columns",
     )

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mt_dist.data.readers.corpus import MalformedRow, ReadOptions, Row
+from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.errors import InputError, require_extra
 from mt_dist.text.lines import (
     MAX_LINE_CHARACTERS,
@@ -16,6 +16,7 @@ from mt_dist.text.lines import (
     read_lines,
     read_text,
 )
+from mt_dist.text.tables import MalformedRow, Row
 
 ARROW_BATCH_ROWS = 64  # few, because each text may have MAX_LINE_CHARACTERS
 _DECODER = json.JSONDecoder(strict=False)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from mt_dist.config.encoding import Encoding
 from mt_dist.data.readers import wmt
-from mt_dist.data.readers.corpus import Row
 from mt_dist.data.readers.wmt import IdentifiedLine, Role
 from mt_dist.errors import InputError
 from mt_dist.text.lines import align_lines, get_format_suffix, read_lines, read_parallel
+from mt_dist.text.tables import Row
 
 MARKUP_SUFFIXES = (".sgm", ".sgml", ".xml", ".tmx")
 

@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mt_dist.data.readers.corpus import Corpus, ReadOptions, Row
+from mt_dist.data.readers.corpus import Corpus, ReadOptions
 from mt_dist.errors import InputError
+from mt_dist.text.tables import Row
 
 PAIR_COUNT = 20_000
 

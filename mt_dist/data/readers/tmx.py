@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mt_dist.data.readers.corpus import ReadOptions, Row
+from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.data.readers.xml_stream import get_text, iterate_elements
 from mt_dist.errors import InputError
 from mt_dist.text.languages import find_language
+from mt_dist.text.tables import Row
 
 # These contain the formatting codes of the original document, not its text.
 NATIVE_CODE_TAGS = ("bpt", "ept", "it", "ph", "ut")

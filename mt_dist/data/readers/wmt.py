@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mt_dist.config.encoding import Encoding
-from mt_dist.data.readers.corpus import ReadOptions, Row
+from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.data.readers.xml_stream import get_text, iterate_elements
 from mt_dist.errors import InputError
 from mt_dist.text.languages import find_language
 from mt_dist.text.lines import check_line_length, read_lines
+from mt_dist.text.tables import Row
 
 Role = Literal["src", "ref", "hyp"]
 

@@ -1,22 +1,41 @@
-"""TSV and CSV corpora, as spreadsheets and scripts save them."""
+"""Two columns of a TSV or CSV file, as spreadsheets and scripts save it."""
 
 import csv
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
+from typing import NamedTuple
 
-from mt_dist.data.readers.corpus import MalformedRow, ReadOptions, Row
-from mt_dist.data.readers.tsv_quoting import has_quoting_convention, unquote_cell
+from mt_dist.config.encoding import Encoding
 from mt_dist.errors import InputError
 from mt_dist.text.lines import MAX_LINE_CHARACTERS, open_binary, read_blocks, read_lines
 from mt_dist.text.normalize import normalize
+from mt_dist.text.tsv_quoting import has_quoting_convention, unquote_cell
 
 HEAD_LINES = 30  # lines to search for a header, which may follow titles and notes
 NumberedRow = tuple[int, list[str]]  # a row's line number, and its cells
+Row = tuple[int, str, str]  # line or row number, source text, target text
 
 
-def read_tsv(path: Path, options: ReadOptions) -> Iterator[Row | MalformedRow]:
+class MalformedRow(NamedTuple):
+    """A row without its two texts, after which reading can continue."""
+
+    number: int
+    message: str  # with the location
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    source: str  # language codes, which a header row may use as column names
+    target: str
+    encoding: Encoding
+    columns: tuple[str, ...]  # two names or 1-based numbers, or empty for the language codes
+    columns_option: str  # the flag or key that an error message tells the user to set
+
+
+def read_tsv(path: Path, options: TableOptions) -> Iterator[Row | MalformedRow]:
     """Quotes are literal text, unless they follow a spreadsheet's quoting convention."""
     _, lines = _peek_lines(path, options)
     with open_binary(path) as stream:
@@ -29,7 +48,7 @@ def read_tsv(path: Path, options: ReadOptions) -> Iterator[Row | MalformedRow]:
     return _select_columns(enumerate(rows, 1), path, options)
 
 
-def read_csv(path: Path, options: ReadOptions) -> Iterator[Row | MalformedRow]:
+def read_csv(path: Path, options: TableOptions) -> Iterator[Row | MalformedRow]:
     head, lines = _peek_lines(path, options)
     delimiter = _detect_delimiter(head, path, options)
     return _select_columns(_parse_rows(lines, delimiter, path), path, options)
@@ -60,7 +79,7 @@ def _reject_merged_rows(rows: Iterator[NumberedRow], path: Path) -> Iterator[Num
         yield number, cells
 
 
-def _peek_lines(path: Path, options: ReadOptions) -> tuple[list[str], Iterable[str]]:
+def _peek_lines(path: Path, options: TableOptions) -> tuple[list[str], Iterable[str]]:
     """The first lines, and all the lines."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     lines = (line.replace("\r", " ") for line in read_lines(path, options.encoding))
@@ -70,7 +89,7 @@ def _peek_lines(path: Path, options: ReadOptions) -> tuple[list[str], Iterable[s
     return head, chain(head, lines)
 
 
-def _detect_delimiter(head: list[str], path: Path, options: ReadOptions) -> str:
+def _detect_delimiter(head: list[str], path: Path, options: TableOptions) -> str:
     """The delimiter that yields a header, or else the only one with a constant column count."""
     candidates = []
     for delimiter in ",;\t|":
@@ -84,12 +103,12 @@ def _detect_delimiter(head: list[str], path: Path, options: ReadOptions) -> str:
     return candidates[0]
 
 
-def _get_column_indices(options: ReadOptions) -> list[int]:
+def _get_column_indices(options: TableOptions) -> list[int]:
     numbered = all(column.isdecimal() and int(column) > 0 for column in options.columns)
     return [int(column) - 1 for column in options.columns] if numbered else []
 
 
-def _find_header_columns(cells: list[str], options: ReadOptions) -> list[int]:
+def _find_header_columns(cells: list[str], options: TableOptions) -> list[int]:
     """The source and target column indices, or an empty list if `cells` is not the header."""
     languages = (options.source, options.target)
     names = languages if _get_column_indices(options) else options.columns or languages
@@ -99,7 +118,7 @@ def _find_header_columns(cells: list[str], options: ReadOptions) -> list[int]:
 
 
 def _select_columns(
-    rows: Iterator[NumberedRow], path: Path, options: ReadOptions
+    rows: Iterator[NumberedRow], path: Path, options: TableOptions
 ) -> Iterator[Row | MalformedRow]:
     head = list(islice(rows, HEAD_LINES))
     columns = _get_column_indices(options)
@@ -129,7 +148,7 @@ def _select_columns(
             yield number, cells[columns[0]], cells[columns[1]]
 
 
-def _make_no_header_error(path: Path, options: ReadOptions) -> InputError:
+def _make_no_header_error(path: Path, options: TableOptions) -> InputError:
     return InputError(
         f"{path}: no header row names the {options.source} and {options.target} columns. Add "
         f"one, or set {options.columns_option} to their names or numbers, source first, as in 2,1"
