@@ -32,8 +32,8 @@ from mt_dist.environment import set_torch_environment
 from mt_dist.storage.files import write_json
 from mt_dist.storage.metrics import read_metrics
 from mt_dist.storage.run import Run
-from mt_dist.training.hardware import choose_precision
 from mt_dist.training.memory import get_peak_memory_mb
+from mt_dist.training.precision import choose_precision
 
 IS_GPU = torch.cuda.is_available()
 CURVE_POINT_COUNT = 8

@@ -9,7 +9,7 @@ from benchmarks.eole_baseline import EoleConfig
 from benchmarks.measure import get_cpu_name, print_table
 from benchmarks.training_comparison import TrainingComparison, create_comparison_parser
 from mt_dist.kernels.cpu.matmul import matmul
-from mt_dist.training.hardware import DTYPES, choose_precision
+from mt_dist.training.precision import DTYPES, choose_precision
 
 # Dot-product ("general") attention is Eole's fastest, and additive ("mlp") learns far sooner.
 EOLE_CONFIGS = [EoleConfig(), EoleConfig(batch_size=2000), EoleConfig(2000, attention="general")]

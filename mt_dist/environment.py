@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+LAUNCHER_VARIABLES = ("ACCELERATE_MIXED_PRECISION", "TORCHELASTIC_RUN_ID")  # accelerate, torchrun
 PARALLELISM_PLUGINS = ("DeepSpeed", "FSDP", "Megatron_LM", "parallelism_config")
 
 
@@ -44,15 +45,23 @@ def _is_launcher_flag_set(name: str) -> bool:
     return os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() in ("1", "true")
 
 
-def get_usable_core_count() -> int:
-    """The number of cores that both the affinity mask and a container's CPU quota allow."""
+def get_usable_core_count(process_count: int = 1) -> int:
+    """Cores for each process, within the affinity mask, a container's quota and OMP_NUM_THREADS."""
     get_affinity = getattr(os, "sched_getaffinity", None)  # Linux only
     core_count = len(get_affinity(0)) if get_affinity else os.cpu_count() or 1
     if CGROUP_QUOTA.exists():
         quota, period = CGROUP_QUOTA.read_text().split()
         if quota != "max":
             core_count = min(core_count, math.ceil(int(quota) / int(period)))
-    return core_count
+    core_count = max(1, core_count // process_count)
+    return min(core_count, _read_thread_limit() or core_count)
+
+
+def _read_thread_limit() -> int | None:
+    """The outermost level of OMP_NUM_THREADS, unless it may be a launcher's default of 1."""
+    value = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    has_launcher = not os.environ.keys().isdisjoint(LAUNCHER_VARIABLES)
+    return int(value) if value.isdecimal() and not (has_launcher and value == "1") else None
 
 
 def get_cache_directory(override: str | Path | None = None) -> Path:

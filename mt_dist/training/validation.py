@@ -15,7 +15,7 @@ from mt_dist.inference.translator import Translator
 from mt_dist.model.seq2seq import Seq2Seq
 from mt_dist.training.criterion import compute_loss
 from mt_dist.training.distributed import DistributedContext
-from mt_dist.training.hardware import copy_to_device
+from mt_dist.training.transfer import copy_to_device
 
 LOSS_BATCH_SIZE = 64  # the logits of a whole decoding batch would not fit in memory
 

@@ -27,7 +27,8 @@ from mt_dist import InputError, Translator
 from mt_dist.errors import DivergenceError, TrainingInterrupted
 from mt_dist.evaluation.metrics import compute_corpus_bleu
 from mt_dist.storage.run import Run
-from mt_dist.training import hardware, initialization, trainer
+from mt_dist.training import initialization, trainer
+from mt_dist.training.precision import choose_precision
 from mt_dist.training.run_directory import lock_run_directory
 from mt_dist.training.signals import StopRequest
 from mt_dist.training.step.base import TrainStep
@@ -86,14 +87,14 @@ def test_lexicon_initialization_lowers_early_loss(tmp_path, monkeypatch, tokeniz
 
 
 def test_launcher_precision_applies_unless_it_is_no_or_overridden(monkeypatch):
-    best = hardware.choose_precision("auto", is_gpu=False)
+    best = choose_precision("auto", is_gpu=False)
     for launcher, requested, expected in (
         ("no", "auto", best),
         ("fp16", "auto", "fp16"),
         ("bf16", "fp32", "fp32"),
     ):
         monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
-        assert hardware.choose_precision(requested, is_gpu=False) == expected
+        assert choose_precision(requested, is_gpu=False) == expected
 
 
 def test_sampled_softmax_losses_match_exact_softmax(tmp_path):

@@ -10,9 +10,10 @@ from mt_dist.data.batch_sampler import split_into_micro_batches
 from mt_dist.data.collation import BatchShape, collate
 from mt_dist.text.special_tokens import UNK
 from mt_dist.training.criterion import compute_loss
-from mt_dist.training.hardware import HeapTrimmer, copy_to_device
+from mt_dist.training.heap import HeapTrimmer
 from mt_dist.training.sampled_softmax import OutputSample, OutputSampler
 from mt_dist.training.step.base import StepComponents, TrainStep
+from mt_dist.training.transfer import copy_to_device
 
 
 class EagerTrainStep(TrainStep):

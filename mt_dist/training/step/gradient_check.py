@@ -8,9 +8,9 @@ from mt_dist import kernels
 from mt_dist.data.batch_sampler import EpochPlan
 from mt_dist.data.collation import collate
 from mt_dist.training.criterion import compute_loss
-from mt_dist.training.hardware import copy_to_device
 from mt_dist.training.step.base import StepComponents
 from mt_dist.training.step.triton_step import TritonTrainStep
+from mt_dist.training.transfer import copy_to_device
 
 MAX_RELATIVE_ERROR = {torch.bfloat16: 0.05, torch.float16: 0.02, torch.float32: 0.001}
 BATCH_COUNT = 3

@@ -18,10 +18,10 @@ from mt_dist import kernels
 from mt_dist.data.batch_sampler import EpochPlan
 from mt_dist.data.collation import BatchShape, collate, get_bucket_shape, get_exact_shape
 from mt_dist.training.criterion import compute_loss
-from mt_dist.training.hardware import copy_to_device
 from mt_dist.training.step.base import StepComponents, TrainStep
 from mt_dist.training.step.cuda_graphs import GraphCache
 from mt_dist.training.step.gradient_reducer import GradientReducer
+from mt_dist.training.transfer import copy_to_device
 
 GRADIENT_ALIGNMENT = 64  # elements; the multi-tensor kernels need aligned views
 CALL_INDEX_BITS = 16  # the kernels add a dropout call's index to the seed
