@@ -13,6 +13,8 @@ from mt_dist.errors import InputError
 
 HELD_OUT = "held-out"  # in `data.valid`, the sample that is held out of `data.train`
 
+AugmentationRate = Annotated[float, Meta(ge=0, le=0.5)]
+
 
 @dataclass(frozen=True)
 class DataConfig:
@@ -53,11 +55,26 @@ class DataConfig:
     max_ratio: Annotated[float, Meta(ge=1)] = define_option(
         2.5, "Drop pairs whose longer side has over this many times the other's tokens, plus 5."
     )
-    placeholder_rate: Annotated[float, Meta(ge=0, le=0.5)] = define_option(
+    filter: Literal["auto", "strict", "off"] = define_option(
+        "auto", "Drop noisy pairs: `auto` only from a corpus that is noisy, `strict` from any."
+    )
+    placeholder_rate: AugmentationRate = define_option(
         0.0, "The fraction of pairs that teach a subword model to copy placeholders."
     )
-    case_noise_rate: Annotated[float, Meta(ge=0, le=0.5)] = define_option(
+    case_noise_rate: AugmentationRate = define_option(
         0.0, "The fraction of pairs whose source gets wrong capitalization."
+    )
+    name_noise_rate: AugmentationRate = define_option(
+        0.0, "The fraction of pairs with a name in which random letters replace it on both sides."
+    )
+    enclosure_rate: AugmentationRate = define_option(
+        0.0, "The fraction of pairs that get quotes or brackets around a word on both sides."
+    )
+    phrase_rate: AugmentationRate = define_option(
+        0.0, "The fraction of short pairs that lose their final punctuation."
+    )
+    segmentation_noise_rate: AugmentationRate = define_option(
+        0.0, "The fraction of pairs whose source gets a sampled subword segmentation."
     )
     cache_dir: str | None = define_option(
         None, "The cache directory. Unset: `$MT_DIST_CACHE` or `~/.cache/mt-dist`."
@@ -75,12 +92,18 @@ class DataConfig:
             raise InputError(f"{HELD_OUT} must be the first set of data.valid")
         if self.source == self.target:
             raise InputError(f"data.source and data.target are both {self.source!r}")
+        if (total_rate := sum(self.augmentation_rates.values())) > 1:
+            raise InputError(f"the data.*_rate keys must add up to at most 1, not {total_rate:g}")
         check_columns(self.columns, "data.columns")
         _ = self.text_encoding  # rejects an unknown encoding
 
     @property
     def valid_names(self) -> tuple[str, ...]:
         return self.valid or (HELD_OUT,)
+
+    @property
+    def augmentation_rates(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_rate")}
 
     @property
     def holds_out(self) -> bool:

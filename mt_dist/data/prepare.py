@@ -106,12 +106,7 @@ def prepare(config: DataConfig, tokenizers: Tokenizers | None = None) -> Prepare
     cleaned = _CleanedCorpora(config, [clean_corpus(x, config) for x in corpora], description)
     tokenizers = tokenizers or _get_or_train_tokenizers(cleaned, config)
 
-    key = [
-        cleaned.cache_key_inputs,
-        tokenizers.digest,
-        config.placeholder_rate,
-        config.case_noise_rate,
-    ]
+    key = [cleaned.cache_key_inputs, tokenizers.digest, config.augmentation_rates]
     write_tokens = partial(_write_tokens, cleaned, tokenizers, config)
     entry = get_or_create_entry(config.cache_directory, "tokens", key, write_tokens)
     metadata = entry.read_metadata()

@@ -54,11 +54,9 @@ def tokenize_batch(
             statuses[row] = status
             continue
         if seeds is not None and (
-            pair := augment_pair(source, target, seeds.item(rows[row]), config)
+            augmented := augment_pair(source, target, seeds.item(rows[row]), tokenizers, config)
         ):
-            augmented = tokenizers.source.encode(pair[:1]) + tokenizers.target.encode(pair[1:])
-            if max(map(len, augmented)) <= config.max_length:
-                source_ids, target_ids = augmented
+            source_ids, target_ids = augmented
         source_column[row], target_column[row] = source_ids, target_ids
 
     fits_uint16 = max(len(tokenizers.source), len(tokenizers.target)) <= 2**16

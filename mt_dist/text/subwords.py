@@ -65,6 +65,12 @@ class SentencePieceTokenizer:
         encode = self._processor.encode
         return [encode(text.replace(_SPACE_MARK, _ESCAPED_SPACE_MARK)) for text in texts]
 
+    def list_segmentations(self, text: str, count: int) -> list[list[int]]:
+        """Up to `count` encodings of `text`, the most probable first."""
+        return self._processor.nbest_encode(
+            text.replace(_SPACE_MARK, _ESCAPED_SPACE_MARK), nbest_size=count
+        )
+
     def decode(self, ids: Sequence[int]) -> str:
         # Normalized, because byte pieces can decode to a line break.
         return normalize(self.decode_verbatim(ids))

@@ -7,7 +7,14 @@ from helpers import write_corpus
 
 from mt_dist.config import DataConfig, load_config
 from mt_dist.data import arrow
-from mt_dist.data.augmentation import add_case_noise, insert_placeholders
+from mt_dist.data.augmentation import (
+    add_case_noise,
+    enclose_word,
+    insert_placeholders,
+    remove_final_punctuation,
+    replace_names,
+    sample_segmentation,
+)
 from mt_dist.data.prepare import prepare
 from mt_dist.text.special_tokens import PLACEHOLDERS
 
@@ -26,6 +33,9 @@ def config(tmp_path_factory):
         vocab_size=320,
         placeholder_rate=0.2,
         case_noise_rate=0.2,
+        enclosure_rate=0.1,
+        phrase_rate=0.1,
+        segmentation_noise_rate=0.1,
         cache_dir=str(directory / "cache"),
     )
 
@@ -44,8 +54,38 @@ def test_placeholders_replace_only_unambiguously_aligned_words():
 
 
 def test_case_noise_changes_only_case():
-    outputs = {add_case_noise(SOURCE, random.Random(seed)) for seed in range(20)}
+    outputs = {add_case_noise(SOURCE, TARGET, random.Random(seed))[0] for seed in range(20)}
     assert len(outputs) > 5 and {output.lower() for output in outputs} == {SOURCE.lower()}
+
+
+def test_only_names_are_replaced_and_identically_on_both_sides():
+    pair = "Paris accueille Mme Lalumière en Europe.", "Paris welcomes Mrs Lalumière to Europa."
+    names = set()
+    for seed in range(20):
+        source, target = replace_names(*pair, random.Random(seed))
+        names.add(name := source.split()[3])
+        assert [source, target] == [side.replace("Lalumière", name) for side in pair]
+    assert len(names) == 20 and all(name.istitle() for name in names)
+
+
+def test_enclosure_marks_a_word_and_its_translation():
+    pair = "Le président parle.", "The president speaks."
+    outputs = {enclose_word(*pair, random.Random(seed)) for seed in range(40)}
+    assert ("Le « président » parle.", 'The "president" speaks.') in outputs
+    assert ("Le (président) parle.", "The (president) speaks.") in outputs
+    assert enclose_word("Oui.", "Yes.", random.Random(0)) == ("Oui.", "Yes.")
+
+
+def test_only_short_pairs_lose_final_punctuation():
+    rng = random.Random(0)
+    assert remove_final_punctuation("Annule !", "Cancel!", rng) == ("Annule", "Cancel")
+    assert remove_final_punctuation(SOURCE, TARGET, rng) == (SOURCE, TARGET)
+
+
+def test_sampled_segmentations_decode_to_the_source(config):
+    tokenizer = prepare(config).tokenizers.source
+    samples = {tuple(sample_segmentation(SOURCE, tokenizer, random.Random(x))) for x in range(20)}
+    assert len(samples) > 1 and {tokenizer.decode(ids) for ids in samples} == {SOURCE}
 
 
 def test_augmentation_rewrites_requested_fraction_of_training_pairs_only(config):

@@ -4,6 +4,7 @@ data:
   vocab_size: 100000  # every word
   max_length: 9
   max_ratio: 9  # no pair is dropped as mismatched
+  filter: "off"
 model:
   decoder: textbook
   width: 64
