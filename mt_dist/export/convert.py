@@ -1,6 +1,7 @@
 """Replace the modules that ONNX needs in another form in a copy of the model, and trace it."""
 
 import copy
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from mt_dist.export.graphs import Graphs, OutputLayer, trace_graphs
 from mt_dist.export.onnx_gru import OnnxGRU
 from mt_dist.export.quantization import Int8Embedding, Int8GRU, Int8Linear
 from mt_dist.export.shortlist import ShortlistOutputLayer
+from mt_dist.export.stored_tensors import collect_fp32_tensors, collect_int8_tensors
 from mt_dist.model.gru import EncoderGRU
 from mt_dist.model.layers import Embedding
 from mt_dist.model.seq2seq import Seq2Seq
@@ -25,7 +27,8 @@ def build_fp32_graphs(reference_model: Seq2Seq) -> Graphs:
     model = copy.deepcopy(reference_model)
     for name, layer in _find_modules(model, EncoderGRU).items():
         model.set_submodule(name, OnnxGRU(layer))
-    return trace_graphs(reference_model, OutputLayer(model))
+    graphs = trace_graphs(reference_model, OutputLayer(model))
+    return replace(graphs, tensors=collect_fp32_tensors(reference_model))
 
 
 def build_int8_graphs(reference_model: Seq2Seq, run: Run) -> Graphs:
@@ -40,7 +43,8 @@ def build_int8_graphs(reference_model: Seq2Seq, run: Run) -> Graphs:
         model.set_submodule(name, Int8Linear(linear, ranges[name]))
     for name, embedding in _find_modules(model, Embedding).items():
         model.set_submodule(name, Int8Embedding(embedding))
-    return trace_graphs(reference_model, output_layer)
+    graphs = trace_graphs(reference_model, output_layer)
+    return replace(graphs, tensors=collect_int8_tensors(reference_model, output_layer))
 
 
 @torch.no_grad()

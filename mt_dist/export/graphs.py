@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
@@ -73,6 +73,7 @@ class Graphs:
     models: dict[str, onnx.ModelProto]  # by file name
     context: list[str]  # the values with a row for each sentence
     state: list[str]  # the values with a row for each hypothesis
+    tensors: dict[str, np.ndarray] = field(default_factory=dict)  # for the manifest's tensor map
 
 
 @torch.no_grad()

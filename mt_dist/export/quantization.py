@@ -14,6 +14,7 @@ from mt_dist.model.layers import Embedding
 
 # 7 bits: without VNNI, a CPU adds pairs of products in 16 bits, and 8-bit weights would overflow.
 WEIGHT_QUANT_MAX = 63
+GRU_QUANT_MAX = 127  # the encoder's GRUs compute in fp32, so they can use all 8 bits
 ZERO_POINT = 128
 HEADROOM = 1.1  # over the largest calibration input
 
@@ -77,8 +78,8 @@ class Int8GRU(OnnxGRU):
 
     def __init__(self, layer: EncoderGRU) -> None:
         super().__init__(layer)
-        self.input, self.input_scales = map(nn.Buffer, quantize_rows(self.input, 127))
-        self.hidden, self.hidden_scales = map(nn.Buffer, quantize_rows(self.hidden, 127))
+        self.input, self.input_scales = map(nn.Buffer, quantize_rows(self.input, GRU_QUANT_MAX))
+        self.hidden, self.hidden_scales = map(nn.Buffer, quantize_rows(self.hidden, GRU_QUANT_MAX))
 
     def get_weights(self) -> tuple[Tensor, Tensor]:
         return self.input.float() * self.input_scales, self.hidden.float() * self.hidden_scales

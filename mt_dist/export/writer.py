@@ -1,5 +1,6 @@
 """Write ONNX graphs as a bundle, with their deduplicated weights in one external file."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from mt_dist.export.graphs import Graphs
 from mt_dist.storage import bundle
 from mt_dist.storage.files import compute_checksums
 from mt_dist.storage.run import Run
+from mt_dist.storage.tensor_map import add_tensor
 from mt_dist.text.special_tokens import SPECIAL_PIECES
 from mt_dist.version import __version__
 
@@ -19,7 +21,9 @@ ALIGNMENT_BYTES = 64
 
 def write_bundle(directory: Path, graphs: Graphs, run: Run, int8: bool) -> bundle.Manifest:
     """Write all files of a bundle, and return its manifest, which has no check result yet."""
-    _write_graphs(directory, graphs)
+    weights = _write_graphs(directory, graphs)
+    tensor_map = {name: add_tensor(weights, array) for name, array in graphs.tensors.items()}
+    (directory / bundle.WEIGHTS).write_bytes(weights)
     run.tokenizers.save(directory)
     manifest = bundle.Manifest(
         version=bundle.VERSION,
@@ -40,23 +44,31 @@ def write_bundle(directory: Path, graphs: Graphs, run: Run, int8: bool) -> bundl
         },
         checksums=compute_checksums(directory),
         model=run.config.model,
+        augmentation={
+            key: value
+            for key, value in run.config.to_dict().items()
+            if re.fullmatch(bundle.AUGMENTATION_KEY_PATTERN, key)
+        },
+        tensors=tensor_map,
     )
     bundle.write_manifest(directory, manifest)
     return manifest
 
 
-def _write_graphs(directory: Path, graphs: Graphs) -> None:
+def _write_graphs(directory: Path, graphs: Graphs) -> bytearray:
+    """Returns their external data, which is the start of the weights file."""
+    weights = bytearray()
     offsets: dict[bytes, int] = {}  # by content, so that both graphs share a tied weight
-    with (directory / bundle.WEIGHTS).open("wb") as weights_file:
-        for name, model in graphs.models.items():
-            for tensor in model.graph.initializer:
-                if len(data := tensor.raw_data) >= MIN_EXTERNAL_BYTES:
-                    if data not in offsets:
-                        offsets[data] = weights_file.tell()
-                        weights_file.write(data + bytes(-len(data) % ALIGNMENT_BYTES))
-                    set_external_data(tensor, bundle.WEIGHTS, offsets[data], len(data))
-                    tensor.ClearField("raw_data")
-            (directory / name).write_bytes(model.SerializeToString())
+    for name, model in graphs.models.items():
+        for tensor in model.graph.initializer:
+            if len(data := tensor.raw_data) >= MIN_EXTERNAL_BYTES:
+                if data not in offsets:
+                    offsets[data] = len(weights)
+                    weights += data + bytes(-len(data) % ALIGNMENT_BYTES)
+                set_external_data(tensor, bundle.WEIGHTS, offsets[data], len(data))
+                tensor.ClearField("raw_data")
+        (directory / name).write_bytes(model.SerializeToString())
+    return weights
 
 
 def _format_types(values: Iterable[onnx.ValueInfoProto]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from mt_dist.storage.files import (
     verify_checksums,
     write_json,
 )
+from mt_dist.storage.tensor_map import TensorLocation
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -20,6 +21,7 @@ ENCODER = "encoder.onnx"
 DECODER_STEP = "decoder_step.onnx"
 WEIGHTS = "weights.bin"
 NEXT = "next_"  # the prefix of the output that holds a state's next value
+AUGMENTATION_KEY_PATTERN = r"^data\.\w+_rate$"
 
 
 class Languages(Struct, frozen=True):
@@ -68,7 +70,10 @@ class Manifest(Struct, frozen=True, omit_defaults=True, tag_field="format", tag=
     graphs: dict[str, GraphSignature]
     checksums: dict[FileName, str]
     check: CheckResult | None = None  # None only while the export check runs
-    model: ModelConfig | None = None  # absent from the bundles of older releases
+    # For fine-tuning. The bundles of older releases lack some or all of these.
+    model: ModelConfig | None = None
+    augmentation: dict[Annotated[str, Meta(pattern=AUGMENTATION_KEY_PATTERN)], float] | None = None
+    tensors: dict[str, TensorLocation] | None = None
 
     def __post_init__(self) -> None:
         require_keys("tokenizers", self.tokenizers, ["source", "target"])
