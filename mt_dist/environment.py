@@ -18,6 +18,7 @@ class RankEnvironment:
     world_size: int
     local_rank: int
     local_world_size: int
+    has_rendezvous: bool  # true under a multi-GPU launcher config, even for one process
     max_restarts: int
     force_cpu: bool
     mixed_precision: str | None  # None if the process was not started by the launcher
@@ -34,6 +35,7 @@ def read_rank_environment() -> RankEnvironment:
         world_size=int(os.environ.get("WORLD_SIZE", 1)),
         local_rank=int(os.environ.get("LOCAL_RANK", 0)),
         local_world_size=int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
+        has_rendezvous="TORCHELASTIC_RUN_ID" in os.environ,
         max_restarts=int(os.environ.get("TORCHELASTIC_MAX_RESTARTS", 0)),
         force_cpu=_is_launcher_flag_set("CPU"),
         mixed_precision=os.environ.get("ACCELERATE_MIXED_PRECISION"),

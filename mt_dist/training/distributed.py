@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 
 from mt_dist.config import TrainConfig
 from mt_dist.errors import InputError
@@ -22,7 +22,7 @@ class DistributedContext:
         timeout = timedelta(minutes=config.timeout_minutes)
         # Small messages go between hosts, so that they never wait for a GPU's queue.
         self._gloo_group: Any = None
-        if hardware.world_size > 1:
+        if hardware.has_process_group:
             self._gloo_group = init_process_group("nccl" if hardware.is_gpu else "gloo", timeout)
         self._ddp_kwargs = DistributedDataParallelKwargs(broadcast_buffers=False)
         # The training step applies the precision itself, because accelerate's loss scaler reads
@@ -48,12 +48,25 @@ class DistributedContext:
         return self.rank == 0
 
     def wrap_in_ddp(self, module: nn.Module, gradient_as_bucket_view: bool) -> nn.Module:
-        """Without a process group, this returns `module` itself."""
+        """For the eager step. With one rank, this returns `module` itself."""
         self._ddp_kwargs.gradient_as_bucket_view = gradient_as_bucket_view
         return self.accelerator.prepare_model(module, device_placement=False)
 
     def no_sync(self, ddp_module: nn.Module) -> AbstractContextManager[None]:
         return self.accelerator.no_sync(ddp_module)
+
+    @torch.no_grad()
+    def broadcast_weights(self, model: nn.Module) -> None:
+        """Give every rank the weights of rank 0."""
+        if distributed.is_initialized():
+            for parameter in model.parameters():
+                distributed.broadcast(parameter, src=0)
+
+    def all_reduce_mean(self, tensor: Tensor) -> None:
+        """In place, over NCCL on GPUs. The host does not wait for it there."""
+        if distributed.is_initialized():
+            distributed.all_reduce(tensor)
+            tensor /= self.world_size  # gloo has no averaging operator
 
     def seed_generator(self, seed: int) -> None:
         """Seed only this rank's device: `torch.manual_seed` is too slow for every micro-batch."""

@@ -22,6 +22,7 @@ class Hardware:
     world_size: int
     thread_count: int
     precision: str
+    has_process_group: bool  # also for one rank, if the launcher provides a rendezvous
 
     @property
     def dtype(self) -> torch.dtype:
@@ -29,7 +30,7 @@ class Hardware:
 
     def format_summary(self) -> str:
         cpu = f"CPU ({torch.backends.cpu.get_cpu_capability()})"
-        backend = f" over {'NCCL' if self.is_gpu else 'gloo'}" if self.world_size > 1 else ""
+        backend = f" over {'NCCL' if self.is_gpu else 'gloo'}" if self.has_process_group else ""
         mixed = {"fp32": "", "bf16": " mixed", "fp16": " mixed, with a loss scaler"}[self.precision]
         return (
             f"Device: {torch.cuda.get_device_name() if self.is_gpu else cpu}; "
@@ -53,7 +54,8 @@ def set_up_hardware(config: TrainConfig) -> Hardware:
     # accelerate cannot yet pass the argument's new name.
     warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
     precision = choose_precision(config.precision, is_gpu)
-    return Hardware(is_gpu, environment.world_size, thread_count, precision)
+    has_process_group = environment.world_size > 1 or (is_gpu and environment.has_rendezvous)
+    return Hardware(is_gpu, environment.world_size, thread_count, precision, has_process_group)
 
 
 def _select_gpu(environment: RankEnvironment) -> bool:

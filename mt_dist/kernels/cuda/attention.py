@@ -17,7 +17,8 @@ from torch import Tensor
 from mt_dist.kernels.cuda.launch import LAUNCH_OPTIONS
 from mt_dist.kernels.operands import DiagonalBias
 
-CONFIG = {"BLOCK_T": 64, "BLOCK_S": 64, "num_warps": 4, "num_stages": 1}
+FORWARD_CONFIG = {"BLOCK_T": 64, "BLOCK_S": 64, "num_warps": 4, "num_stages": 1}
+BACKWARD_CONFIG = {"BLOCK_T": 64, "BLOCK_S": 64, "num_warps": 4, "num_stages": 1}
 
 
 def to_kv_cache(vectors: Tensor) -> Tensor:
@@ -43,8 +44,10 @@ class _Attention(torch.autograd.Function):
         outputs = torch.empty_like(queries)
         logsumexps = queries.new_empty(batch_size, head_count, target_steps, dtype=torch.float32)
         ctx.sizes = target_steps, keys.shape[1], head_count, width // head_count
-        grid = batch_size * head_count, triton.cdiv(target_steps, CONFIG["BLOCK_T"])
-        forward_kernel[grid](*operands, outputs, logsumexps, *ctx.sizes, **CONFIG, **LAUNCH_OPTIONS)
+        grid = batch_size * head_count, triton.cdiv(target_steps, FORWARD_CONFIG["BLOCK_T"])
+        forward_kernel[grid](
+            *operands, outputs, logsumexps, *ctx.sizes, **FORWARD_CONFIG, **LAUNCH_OPTIONS
+        )
         ctx.save_for_backward(*operands, outputs, logsumexps)
         return outputs
 
@@ -55,7 +58,7 @@ class _Attention(torch.autograd.Function):
         grad_coefficients = coefficients.new_empty(len(queries), *coefficients.shape)
         tensors = *ctx.saved_tensors, grad_outputs.contiguous(), *grads, grad_coefficients
         backward_kernel[(len(queries) * coefficients.shape[1],)](
-            *tensors, *ctx.sizes, **CONFIG, **LAUNCH_OPTIONS
+            *tensors, *ctx.sizes, **BACKWARD_CONFIG, **LAUNCH_OPTIONS
         )
         return *grads, grad_coefficients.sum(0), None
 

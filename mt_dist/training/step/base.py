@@ -57,7 +57,7 @@ class TrainStep(ABC):
 
     def compute_gradients(self, pair_indices: np.ndarray, step: int, dropout_rate: float) -> None:
         """Compute the gradients of update `step`, counted from 0. No checkpointed state changes."""
-        # The loss is a mean over the tokens of all micro-batches, and DDP averages over the ranks.
+        # The loss is a mean over the tokens of all micro-batches, and the ranks average theirs.
         token_count = int(self._dataset.target.lengths[pair_indices].sum())
         loss_weight = self._context.world_size / token_count
         self._run_micro_batches(pair_indices, step, loss_weight, dropout_rate)
@@ -112,7 +112,7 @@ class TrainStep(ABC):
         entropy = [self._config.seed, step, micro_batch_index]
         return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
-    def guard_memory(self, shape: BatchShape) -> AbstractContextManager[None]:
+    def convert_oom_error(self, shape: BatchShape) -> AbstractContextManager[None]:
         return report_out_of_memory(
             f"out of memory on a micro-batch of {shape.row_count:,} pairs of {shape.max_length} "
             f"tokens: raise train.accumulation, which is {self._config.accumulation}"

@@ -34,7 +34,7 @@ class EagerTrainStep(TrainStep):
         lengths = [int(side.lengths.max()) for side in (dataset.source, dataset.target)]
         pair_count = config.batch_pairs or max(1, config.batch_tokens // max(lengths))
         row_count = math.ceil(min(pair_count, dataset.epoch_pair_count) / self._micro_batch_count)
-        with self.guard_memory(BatchShape(row_count, *lengths)):
+        with self.convert_oom_error(BatchShape(row_count, *lengths)):
             source_ids, target_ids = (np.full((row_count, length), UNK) for length in lengths)
             self._run_forward_backward((source_ids, target_ids), 0.0, config.dropout, sample=None)
         self._model.zero_grad()

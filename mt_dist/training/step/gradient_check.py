@@ -30,7 +30,7 @@ class GradientCheck:
             shape = step.get_micro_batch_shape(plan[batch_index])
             pair_indices = plan[batch_index][: shape.row_count]
             loss_weight = LOSS_SCALE / int(components.dataset.target.lengths[pair_indices].sum())
-            with step.guard_memory(shape):
+            with step.convert_oom_error(shape):
                 expected = self._compute_reference_gradients(pair_indices, loss_weight)
             self._cases.append((pair_indices, shape, loss_weight, expected))
 

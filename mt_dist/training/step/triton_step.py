@@ -4,15 +4,14 @@ There is one graph for the forward and backward pass of each micro-batch shape, 
 optimizer. Whatever changes between updates is written to device memory before a replay.
 """
 
-import copy
 import math
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mt_dist import kernels
 from mt_dist.data.batch_sampler import EpochPlan
@@ -20,7 +19,6 @@ from mt_dist.data.collation import BatchShape, collate, get_bucket_shape, get_ex
 from mt_dist.training.criterion import compute_loss
 from mt_dist.training.step.base import StepComponents, TrainStep
 from mt_dist.training.step.cuda_graphs import GraphCache
-from mt_dist.training.step.gradient_reducer import GradientReducer
 from mt_dist.training.transfer import copy_to_device
 
 GRADIENT_ALIGNMENT = 64  # elements; the multi-tensor kernels need aligned views
@@ -40,11 +38,6 @@ class TritonTrainStep(TrainStep):
             parameter.grad = view[: parameter.numel()].view_as(parameter)
             self._gradients.append(parameter.grad)
 
-        # DDP ties the parameters' gradient accumulators to the default stream, which a capture
-        # must not touch. So the graphs differentiate other parameters on the same storage.
-        deepcopy_memo: dict[int, Any] = {id(p): nn.Parameter(p.detach()) for p in parameters}
-        self._alias_model = copy.deepcopy(self._model, deepcopy_memo)
-
         self._static_inputs: dict[BatchShape, list[Tensor]] = {}
         self._loss_weight, self._dropout_rate = (parameters[0].new_zeros(()) for _ in range(2))
         self._dropout_seed = parameters[0].new_zeros((), dtype=torch.int64)
@@ -57,15 +50,10 @@ class TritonTrainStep(TrainStep):
         shapes = {self.get_micro_batch_shape(plan[index]) for index in range(len(plan))}
         # The largest come first, so that the others reuse their blocks of the memory pool.
         ordered = sorted(shapes, key=lambda x: (x.row_count * x.target_length, x), reverse=True)
-        self._run_empty_batches(ordered if self._graphs else ordered[:1])  # the eager first calls
+        with self._graphs.warm_up() if self._graphs else nullcontext():
+            self._run_empty_batches(ordered[:1])
         if self._graphs:
-            torch.cuda.empty_cache()  # a graph's pool cannot reuse the cached blocks
-            self._run_empty_batches(ordered)  # the second calls, which `GraphCache` captures
-        self._totals.zero_()
-
-    def connect_ranks(self) -> None:
-        """A collective: call it once all ranks are known to use this step."""
-        self._reducer = GradientReducer(self._model, self._context)
+            self._run_empty_batches(ordered)
 
     def get_micro_batch_shape(self, pair_indices: np.ndarray) -> BatchShape:
         """`pair_indices` are those of a global update."""
@@ -94,7 +82,8 @@ class TritonTrainStep(TrainStep):
         self._loss_weight.fill_(loss_weight)
         self._dropout_rate.fill_(dropout_rate)
         self._dropout_seed.fill_(dropout_seed << CALL_INDEX_BITS)
-        self._run_as_graph(shape, partial(self._run_forward_backward, *inputs))
+        with self.convert_oom_error(shape):  # with `data.weights`, any epoch can bring a new shape
+            self._run_as_graph(shape, partial(self._run_forward_backward, *inputs))
 
     def discard_gradients(self) -> None:
         self._flat_gradients.zero_()
@@ -111,7 +100,7 @@ class TritonTrainStep(TrainStep):
             self.accumulate_gradients(
                 micro_batches[index], shape, scaled_weight, dropout_rate, seed
             )
-        self._reducer.all_reduce_gradients()
+        self._context.all_reduce_mean(self._flat_gradients)
 
     def _run_optimizer(self) -> None:
         def step_and_clear_gradients() -> None:
@@ -122,8 +111,7 @@ class TritonTrainStep(TrainStep):
 
     def _run_empty_batches(self, shapes: list[BatchShape]) -> None:
         for shape in shapes:
-            with self.guard_memory(shape):
-                self.accumulate_gradients(np.zeros(0, int), shape, loss_weight=0.0)
+            self.accumulate_gradients(np.zeros(0, int), shape, loss_weight=0.0)
         self._run_optimizer()
 
     def _run_as_graph(self, key: Hashable, function: Callable[[], None]) -> None:
@@ -133,7 +121,7 @@ class TritonTrainStep(TrainStep):
             function()
 
     def _run_forward_backward(self, source_ids: Tensor, target_ids: Tensor) -> None:
-        model = self._alias_model
+        model = self._model
         with (
             self._autocast(),
             kernels.use_implementation("cuda"),
