@@ -18,12 +18,14 @@ STEM_LENGTH = 5
 PLACEHOLDER_COUNTS = (1, 1, 2, 2, 3, 5)  # per pair, drawn uniformly
 CASE_FLIP_RATE = 0.2  # per word
 NAME_FRAGMENT_COUNTS, NAME_FRAGMENT_LENGTHS = (1, 3), (2, 4)  # inclusive ranges
-ENCLOSURES = (  # for the source and for the target
+ENCLOSURES = (  # for the source and for the target. The text pipeline spaces an opening mark.
+    ('" {}"', '"{}"'),
+    ("( {})", "({})"),
+    ("[ {}]", "[{}]"),
     ('"{}"', '"{}"'),
     ("« {} »", '"{}"'),
     ("«{}»", '"{}"'),
     ("({})", "({})"),
-    ("[{}]", "[{}]"),
 )
 MAX_PHRASE_WORDS = 8
 FINAL_PUNCTUATION = ".! "

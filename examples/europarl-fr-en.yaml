@@ -1,0 +1,21 @@
+# The shipped model. Its card, mt_dist/pretrained/europarl-fr-en/README.md, has the command.
+base: europarl-small
+data:
+  train: europarl/train,tatoeba/train
+  valid: europarl/dev
+  filter: "off"
+  name_noise_rate: 0.1
+  enclosure_rate: 0.03
+  phrase_rate: 0.2
+  segmentation_noise_rate: 0.08
+model:
+  encoder_layers: 3
+  decoder_layers: 3
+train:
+  max_epochs: 14
+  max_minutes: null
+  batch_tokens: 32000
+  learning_rate: 0.004
+  warmup_steps: 200
+  dropout: 0.07
+  valid_every: 5000
