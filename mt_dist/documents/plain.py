@@ -1,0 +1,21 @@
+"""Plain text: one unit for each line that is not blank."""
+
+from functools import partial
+
+from mt_dist.documents.context import Context, Editor, Renderer, Translations
+from mt_dist.text.units import TextUnit
+
+
+def parse(text: str, context: Context) -> Renderer:
+    editor, offset = Editor(text, context), 0
+    for line in text.split("\n"):
+        if line.strip():
+            content = line.removesuffix("\r")
+            index = context.add_unit(TextUnit(content))
+            editor.replace(offset, offset + len(content), partial(_render_line, index))
+        offset += len(line) + 1
+    return editor
+
+
+def _render_line(index: int, translations: Translations) -> str:
+    return translations[index].text.replace("\n", " ")
