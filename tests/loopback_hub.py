@@ -13,6 +13,7 @@ import yaml
 
 TOKEN = "hf_loopback"
 LFS_SUFFIXES = (".bin", ".model", ".onnx")
+LICENSES = ("mit", "apache-2.0")
 REPOSITORY = r"([^/]+/[^/]+)"
 
 
@@ -88,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
     def route_request(self, path):
         if self.server.failure_status:
             raise HubError(self.server.failure_status, "Failure")
-        if self.command == "POST" and not self.is_authorized:
+        if self.command == "POST" and path != "/api/validate-yaml" and not self.is_authorized:
             raise HubError(401, "Unauthorized")
         routes = {
             "/api/repos/create": self.create_repository,
@@ -121,11 +122,9 @@ class _Handler(BaseHTTPRequestHandler):
         return {"url": f"{self.server.url}/{name}"}
 
     def validate_card(self):
-        try:
-            yaml.safe_load(json.loads(self.body)["content"].split("---")[1])
-        except yaml.YAMLError:
-            self.response_headers["Content-Type"] = "application/json"
-            raise HubError(400, "InvalidYaml") from None
+        metadata = yaml.safe_load(json.loads(self.body)["content"].split("---")[1])
+        if metadata.get("license", "mit") not in LICENSES:
+            raise HubError(400, "UnknownLicense")
         return {}
 
     def describe_repository(self, name, revision="main"):

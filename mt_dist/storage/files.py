@@ -4,12 +4,14 @@ import glob
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +21,8 @@ from mt_dist.errors import FormatVersionError, InputError, name_os_errors
 
 # In a stored format, a name must not lead out of its directory.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+MAX_SCANNED_ENTRIES = 10_000  # for abandoned writes, so that filling a directory stays linear
+_LOCK_SUFFIX = "_lock"
 
 
 @contextmanager
@@ -26,13 +30,13 @@ def atomic_path(path: Path, replace_directory: bool = True) -> Iterator[Path]:
     """Yield a temporary path for a file or a directory, and rename it to `path` on success.
 
     What it replaces keeps its permissions. Without `replace_directory`, a non-empty directory at
-    `path` stays, and the rename raises OSError.
+    `path` stays, and the rename raises OSError. What a killed write to `path` left is removed.
     """
     with name_os_errors(path):
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary_path = _make_temporary_path(path)
-        try:
+        _remove_abandoned_writes(path)
+        with _reserve_temporary_path(path) as temporary_path:
             if path.is_file():  # the new content is private from its first byte, if the old was
                 temporary_path.touch(stat.S_IMODE(path.stat().st_mode) | 0o600)
             yield temporary_path
@@ -42,14 +46,12 @@ def atomic_path(path: Path, replace_directory: bool = True) -> Iterator[Path]:
                 shutil.copymode(path, temporary_path)
             if replace_directory and temporary_path.is_dir() and path.is_dir():
                 # A rename cannot replace a non-empty directory.
-                old_directory = path.rename(_make_temporary_path(path))
-                temporary_path.rename(path)
-                remove_path(old_directory)
+                with _reserve_temporary_path(path) as old_directory:
+                    path.rename(old_directory)
+                    temporary_path.rename(path)
             else:
                 temporary_path.replace(path)
             _fsync_path(path.parent)
-        finally:
-            remove_path(temporary_path)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -140,8 +142,49 @@ def compute_cache_key(*inputs: Any) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _make_temporary_path(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+@contextmanager
+def _reserve_temporary_path(path: Path) -> Iterator[Path]:
+    """A path that is removed on exit. Its lock tells other processes that it is in use."""
+    temporary_path, lock_path = _get_temporary_paths(path, secrets.token_hex(4))
+    with ExitStack() as stack:
+        stack.callback(remove_path, lock_path)
+        with suppress(OSError):  # a write needs no lock, and reports its own errors
+            stack.enter_context(_hold_flock(lock_path))
+        stack.callback(remove_path, temporary_path)
+        yield temporary_path
+
+
+def _remove_abandoned_writes(path: Path) -> None:
+    """Remove each temporary path of `path` whose lock no process holds."""
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.([0-9a-f]{{8}})({_LOCK_SUFFIX})?\.partial")
+    with suppress(PermissionError), os.scandir(path.parent) as entries:
+        matches = [pattern.fullmatch(x.name) for x in islice(entries, MAX_SCANNED_ENTRIES)]
+        for token in {match[1] for match in matches if match}:
+            temporary_path, lock_path = _get_temporary_paths(path, token)
+            with suppress(OSError), _hold_flock(lock_path):
+                remove_path(temporary_path)
+                remove_path(lock_path)
+
+
+@contextmanager
+def _hold_flock(path: Path) -> Iterator[None]:
+    """Raises OSError if the lock is held or unsupported.
+
+    Not `storage.locks`, because importing filelock would slow down the start of `translate -o`.
+    """
+    if sys.platform == "win32":
+        raise OSError("Windows has no flock")
+    import fcntl
+
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+def _get_temporary_paths(path: Path, token: str) -> tuple[Path, Path]:
+    """The temporary path and its lock file. `find_partial_files` matches both."""
+    prefix = f".{path.name}.{token}"
+    return path.with_name(f"{prefix}.partial"), path.with_name(f"{prefix}{_LOCK_SUFFIX}.partial")
 
 
 def _fsync_path(path: Path) -> None:

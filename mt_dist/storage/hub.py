@@ -16,12 +16,14 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from mt_dist.environment import get_cache_directory
-from mt_dist.errors import InputError, format_error
+from mt_dist.errors import FormatVersionError, InputError, format_error
 from mt_dist.storage import bundle
 from mt_dist.storage.files import (
     compute_cache_key,
+    compute_file_digest,
     read_versioned_json,
     remove_path,
+    verify_checksums,
     write_atomically,
 )
 from mt_dist.version import __version__
@@ -34,7 +36,7 @@ logger = logging.getLogger(__name__)
 PREFIX = "hf:"
 DEFAULT_REVISION = "main"
 TIMEOUT_SECONDS = 5  # of the first request, which tells whether the Hub is reachable
-MEMO_SECONDS = 60  # one command looks a name up several times, and must get one commit
+REVISION_TTL_SECONDS = 60  # one command looks a name up several times, and must get one commit
 COMMIT_PATTERN = re.compile(r"[0-9a-f]{40}")
 _NAME_PATTERN = re.compile(PREFIX + r"([\w.-]+/[\w.-]+)(?:@(\S+))?", re.ASCII)
 _REVISIONS = "hub-revisions"  # in the cache: for each name, the entry that it last resolved to
@@ -57,7 +59,7 @@ class HubName(NamedTuple):
         return PREFIX + self.repository + suffix
 
 
-_memo: dict[HubName, tuple[Path, float]] = {}  # the bundle directory, and the expiry time
+_revision_cache: dict[HubName, tuple[Path, float]] = {}  # the bundle directory and its expiry time
 
 
 def is_hub_name(model: str | os.PathLike[str]) -> bool:
@@ -67,16 +69,16 @@ def is_hub_name(model: str | os.PathLike[str]) -> bool:
 
 def fetch_bundle(name: HubName) -> Path:
     """The directory of the revision's bundle, or of its last download if the Hub is unavailable."""
-    directory, expiry_time = _memo.get(name, (None, 0.0))
+    directory, expiry_time = _revision_cache.get(name, (None, 0.0))
     if directory is None or time.monotonic() > expiry_time or not directory.exists():
         directory = _resolve_bundle(name)
-        _memo[name] = directory, time.monotonic() + MEMO_SECONDS
+        _revision_cache[name] = directory, time.monotonic() + REVISION_TTL_SECONDS
     return directory
 
 
-def clear_memo() -> None:
+def clear_revision_cache() -> None:
     """Make the next `fetch_bundle` of every name ask the Hub."""
-    _memo.clear()
+    _revision_cache.clear()
 
 
 def create_client() -> "HfApi":
@@ -120,7 +122,11 @@ def _resolve_bundle(name: HubName) -> Path:
     pinned_name = name._replace(revision=str(commit))
     with report_hub_errors(f"cannot download {name}"):
         download = partial(_download_bundle, client, pinned_name)
-        directory = get_or_create_entry(cache_directory, "model", pinned_name, download).directory
+        get_entry = partial(get_or_create_entry, cache_directory, "model", pinned_name, download)
+        directory = get_entry().directory
+        # Another name may have cached this commit.
+        if directory != cached and not _verify_download(directory):
+            get_entry()
     if directory != cached:  # only now, so that a failed update leaves the last download usable
         for key in name, pinned_name:
             write_atomically(record_path.with_name(compute_cache_key(*key)), directory.name)
@@ -128,12 +134,28 @@ def _resolve_bundle(name: HubName) -> Path:
 
 
 def _find_last_download(cache_directory: Path, record_path: Path) -> Path | None:
-    from mt_dist.storage.cache import CacheEntry
-
     if not record_path.is_file():
         return None
     directory = cache_directory / record_path.read_text("ascii", errors="replace")
-    return directory if CacheEntry(directory).is_complete() else None
+    return directory if _verify_download(directory) else None
+
+
+def _verify_download(directory: Path) -> bool:
+    """Whether the cache entry is intact. A corrupt one is invalidated, and so downloaded again."""
+    from mt_dist.storage.cache import METADATA, CacheEntry
+
+    if not (entry := CacheEntry(directory)).is_complete():
+        return False
+    try:
+        verify_checksums(directory, entry.read_metadata().get("checksums", {}))
+        bundle.read_manifest(directory)
+    except FormatVersionError:
+        raise
+    except InputError as error:
+        logger.warning(f"Discarding a cached model, because {error}")
+        remove_path(directory / METADATA)
+        return False
+    return True
 
 
 def _download_bundle(client: "HfApi", name: HubName, directory: Path) -> dict[str, Any]:
@@ -161,7 +183,8 @@ def _download_bundle(client: "HfApi", name: HubName, directory: Path) -> dict[st
     except InputError as error:  # the temporary directory means nothing to the user
         raise InputError(str(error).replace(f"{directory}{os.sep}", "")) from error
     remove_path(directory / ".cache")  # the client's record of its downloads
-    return {"about": str(name)}
+    checksums = {bundle.MANIFEST: compute_file_digest(directory / bundle.MANIFEST)}
+    return {"about": str(name), "checksums": checksums}  # the manifest covers the other files
 
 
 def _describe_error(error: Exception) -> str:

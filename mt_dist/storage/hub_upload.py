@@ -1,15 +1,18 @@
 """Publish a bundle on the Hugging Face Hub, as one commit."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from mt_dist.errors import InputError
 from mt_dist.storage import bundle, hub
+from mt_dist.storage.files import is_mt_dist_metadata
 from mt_dist.storage.model_card import MODEL_CARD, read_model_card
 
 if TYPE_CHECKING:
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi, ModelInfo
 
 _INITIAL_FILES = {".gitattributes", MODEL_CARD}  # of a repository that was created on the website
 
@@ -31,18 +34,25 @@ def publish_bundle(directory: Path, name: hub.HubName, is_public: bool) -> Uploa
     contents: dict[str, Path | bytes] = {
         file_name: directory / file_name for file_name in [bundle.MANIFEST, *manifest.checksums]
     }
-    contents[MODEL_CARD] = read_model_card(directory, manifest).encode()
+    card = read_model_card(directory, manifest)
+    contents[MODEL_CARD] = card.encode()
 
     client = hub.create_client()
     with hub.report_hub_errors(f"cannot upload to {name}"):
-        _prepare_repository(client, name, is_public)
+        repository_exists = _check_destination(client, name, is_public)
+        _validate_card(card, directory / MODEL_CARD)
+        if not repository_exists:
+            # Without `exist_ok`, which would accept a repository of any visibility.
+            client.create_repo(name.repository, private=not is_public)
+        if name.revision != hub.DEFAULT_REVISION and not name.revision.startswith("refs/"):
+            client.create_branch(name.repository, branch=name.revision, exist_ok=True)
         commit = client.create_commit(
             name.repository,
             [CommitOperationAdd(*item) for item in contents.items()],
             commit_message=f"Upload an {manifest.precision} bundle of {manifest.written_by}",
             revision=name.revision,
         )
-    hub.clear_memo()
+    hub.clear_revision_cache()
     return UploadResult(
         model=str(name._replace(revision=commit.oid)),
         url=str(commit.repo_url),
@@ -50,24 +60,52 @@ def publish_bundle(directory: Path, name: hub.HubName, is_public: bool) -> Uploa
     )
 
 
-def _prepare_repository(client: "HfApi", name: hub.HubName, is_public: bool) -> None:
-    """Create the repository and the branch if they are missing. Visibility is never changed."""
-    from huggingface_hub.errors import RepositoryNotFoundError
+def _check_destination(client: "HfApi", name: hub.HubName, is_public: bool) -> bool:
+    """Whether the repository exists. Rejects another visibility, or another kind of model."""
+    from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+
+    def fetch_info(revision: str | None) -> "ModelInfo":
+        return client.model_info(
+            name.repository,
+            revision=revision,
+            timeout=hub.TIMEOUT_SECONDS,
+            expand=["private", "sha", "siblings"],
+        )
 
     try:
-        info = client.model_info(
-            name.repository, timeout=hub.TIMEOUT_SECONDS, expand=["private", "siblings"]
-        )
+        info = fetch_info(None)
     except RepositoryNotFoundError:
-        # Without `exist_ok`, which would accept a repository of any visibility.
-        client.create_repo(name.repository, private=not is_public)
-    else:
-        if not info.private and not is_public:
-            raise InputError("the repository is public. Add --public, or choose another name")
-        if info.private and is_public:
-            raise InputError("the repository is private. Omit --public, or change that on the Hub")
-        other_files = {file.rfilename for file in info.siblings or []} - _INITIAL_FILES
-        if other_files and bundle.MANIFEST not in other_files:
-            raise InputError(f"the repository holds {min(other_files)} and no mt-dist bundle")
-    if name.revision != hub.DEFAULT_REVISION and not name.revision.startswith("refs/"):
-        client.create_branch(name.repository, branch=name.revision, exist_ok=True)
+        return False
+    if not info.private and not is_public:
+        raise InputError("the repository is public. Add --public, or choose another name")
+    if info.private and is_public:
+        raise InputError("the repository is private. Omit --public, or change that on the Hub")
+    _check_files(client, info, "the repository")
+    if name.revision != hub.DEFAULT_REVISION:
+        with suppress(RevisionNotFoundError):  # a new branch starts from the default one
+            _check_files(client, fetch_info(name.revision), "the branch")
+    return True
+
+
+def _check_files(client: "HfApi", info: "ModelInfo", subject: str) -> None:
+    """Reject a commit that has files but no bundle. Other tools also write a manifest.json."""
+    file_names = {file.rfilename for file in info.siblings or []} - _INITIAL_FILES
+    if bundle.MANIFEST in file_names:
+        with TemporaryDirectory() as directory:
+            client.hf_hub_download(info.id, bundle.MANIFEST, revision=info.sha, local_dir=directory)
+            if is_mt_dist_metadata(Path(directory, bundle.MANIFEST)):
+                return
+    if file_names:
+        raise InputError(f"{subject} holds {min(file_names)} and no mt-dist bundle")
+
+
+def _validate_card(card: str, path: Path) -> None:
+    """The commit validates the card too, but only after the repository has been created."""
+    from huggingface_hub import ModelCard
+    from yaml import YAMLError
+
+    try:
+        ModelCard(card).validate()
+    except (ValueError, YAMLError) as error:
+        detail = " ".join(str(error).split())
+        raise InputError(f"{path} has invalid metadata: {detail}") from error

@@ -52,7 +52,7 @@ def server(monkeypatch, tmp_path):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("MT_DIST_CACHE", str(tmp_path / "cache"))
-    hub.clear_memo()
+    hub.clear_revision_cache()
     yield server
     server.stop()
 
@@ -77,8 +77,8 @@ def read_files(directory):
 
 
 def fetch_precision(name):
-    """As a new command would, with no memo."""
-    hub.clear_memo()
+    """As a new command would, with an empty revision cache."""
+    hub.clear_revision_cache()
     return json.loads((find_bundle(name) / "manifest.json").read_text())["precision"]
 
 
@@ -209,10 +209,42 @@ def test_upload_requires_the_visibility_of_an_existing_repository(server, is_pub
     assert read_files(INT8_BUNDLE)["weights.bin"] not in server.lfs_objects.values()
 
 
-def test_upload_rejects_a_repository_of_another_library(repository):
-    repository.add_commit({"manifest.json": None, "config.json": b"{}"})
-    with pytest.raises(InputError, match=r"holds config\.json and no mt-dist bundle"):
-        upload_bundle(BUNDLE, NAME)
+@pytest.mark.parametrize(
+    "files",
+    [{"config.json": b"{}"}, {"manifest.json": b'{"name": "web app"}'}, {"manifest.json": b"\xff"}],
+)
+@pytest.mark.parametrize(
+    ("occupied_revision", "revision"),
+    [("main", "main"), ("main", "new"), ("other", "other"), ("refs/pr/1", "refs/pr/1")],
+)
+def test_upload_does_not_overwrite_another_model(server, files, occupied_revision, revision):
+    repository = server.repositories["owner/model"] = Repository(is_private=True)
+    repository.add_commit(files, occupied_revision)
+    refs = dict(repository.refs)
+    with pytest.raises(InputError, match=f"holds {min(files)} and no mt-dist bundle"):
+        upload_bundle(BUNDLE, f"{NAME}@{revision}")
+    assert repository.refs == refs
+
+
+@pytest.mark.parametrize("metadata", ["license: [mit", "- a list", "license: unregistered"])
+def test_invalid_card_creates_no_repository(server, tmp_path, metadata):
+    directory = shutil.copytree(BUNDLE, tmp_path / "bundle")
+    write_lines(directory / "README.md", ["---", metadata, "---", "# Card"])
+    with pytest.raises(InputError, match=r"^[^\n]*README\.md has invalid metadata: [^\n]+$"):
+        upload_bundle(directory, NAME)
+    assert not server.repositories
+
+
+@pytest.mark.parametrize("revision", ["main", "commit", "alias"])
+@pytest.mark.parametrize("file_name", ["weights.bin", "manifest.json"])
+def test_corrupt_download_is_downloaded_again(repository, warnings, file_name, revision):
+    commit = repository.refs["alias"] = repository.refs["main"]
+    path = find_bundle(NAME) / file_name
+    # The same size, and a manifest that is still valid.
+    path.write_bytes(path.read_bytes().replace(b"fr" if "json" in file_name else b"\0\0", b"de"))
+    fetch_precision(f"{NAME}@{commit if revision == 'commit' else revision}")
+    assert path.read_bytes() == (BUNDLE / file_name).read_bytes()
+    assert [f"{file_name} is corrupt" in text for text in warnings] == [True]
 
 
 def test_upload_rejects_invalid_input_before_any_request(server, tmp_path):
