@@ -1,7 +1,7 @@
 """The public Python API, of which the CLI is a client. See docs/python-api.md.
 
 Each function imports its implementation when it is called, so that evaluation needs no torch and
-an invalid config is rejected before torch loads.
+an invalid setting is rejected before torch loads.
 """
 
 import os
@@ -10,19 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mt_dist.config import Config, ConfigLayers, read_config_layers
+from mt_dist.config import Config, read_config_layers
 from mt_dist.config.evaluation import load_job
 from mt_dist.config.validation import expand_path
 from mt_dist.environment import set_torch_environment
 from mt_dist.errors import require_extra
 from mt_dist.storage.bundle import CheckResult
-from mt_dist.storage.checkpoint import list_checkpoints, read_train_state
-from mt_dist.storage.metrics import read_parent_bleu
-from mt_dist.storage.run import Run
 
 if TYPE_CHECKING:
     from mt_dist.evaluation.results import EvaluationResult
-    from mt_dist.training.fine_tuning import FineTuning
 
 type StrPath = str | os.PathLike[str]
 
@@ -57,11 +53,14 @@ def prepare_data(
     config: StrPath | None = None, overrides: Mapping[str, Any] | None = None
 ) -> PreparationResult:
     """Read, filter and tokenize the corpora into the cache. `config` is a preset or a YAML file."""
-    resolved, fine_tuning = _resolve_new_run(read_config_layers(config, overrides or {}))
+    layers = read_config_layers(config, overrides or {})
+    set_torch_environment()
     with require_extra("train", "preparing data"):
         from mt_dist.data.prepare import prepare
+        from mt_dist.training.origin import resolve_new_run
 
-    data = prepare(resolved.data, fine_tuning.parent.tokenizers if fine_tuning else None)
+        origin = resolve_new_run(layers)
+    data = prepare(origin.config.data, origin.tokenizers)
     return PreparationResult(
         train_pair_count=len(data.train),
         valid_pair_count=len(data.valid_texts[0]),
@@ -84,48 +83,44 @@ def train_model(
     layers = read_config_layers(config, overrides or {})
     name = Path(config or layers.preset or "fine-tuned").stem
     directory = expand_path(run_directory or Path("runs") / name)
-    preset, fine_tuning = layers.preset, None
-    if list_checkpoints(directory):
-        resolved, preset = Run.open(directory).resolve_config(layers)
-    else:
-        resolved, fine_tuning = _resolve_new_run(layers)
-
     set_torch_environment()
     with require_extra("train", "training"):
-        from mt_dist.evaluation.metrics import check_bleu_available
         from mt_dist.training.job import train
 
-    check_bleu_available(resolved.data.target)  # now, not at the first validation
-    train(resolved, directory, preset, fine_tuning)
-    state = read_train_state(list_checkpoints(directory)[-1])
+    resolved, state = train(layers, directory)
     return TrainingResult(
         run_directory=directory,
-        config=Run.open(directory).config,  # with the defaults that depend on the corpus
+        config=resolved,
         step_count=state.step,
         elapsed_seconds=state.elapsed_seconds,
         best_bleu=state.best_bleu,
-        parent_bleu=read_parent_bleu(directory),
+        parent_bleu=state.parent_bleu,
     )
 
 
-def export_model(run: StrPath, bundle_directory: StrPath, *, int8: bool = False) -> ExportResult:
+def export_model(
+    run: StrPath, bundle_directory: StrPath, *, int8: bool = False, threads: int | None = None
+) -> ExportResult:
     """Export a run or a checkpoint. A failed check raises CheckFailedError and writes nothing."""
     with require_extra("train", "exporting"):
         from mt_dist.export.pipeline import export_run
 
     directory = expand_path(bundle_directory)
-    check = export_run(Path(run), directory, int8)
+    check = export_run(Path(run), directory, int8, threads)
     return ExportResult(directory, sum(path.stat().st_size for path in directory.iterdir()), check)
 
 
-def check_bundle(run: StrPath, bundle_directory: StrPath) -> CheckResult:
+def check_bundle(
+    run: StrPath, bundle_directory: StrPath, *, threads: int | None = None
+) -> CheckResult:
     """Repeat the export check of a bundle against its run. Raise CheckFailedError if it fails."""
     with require_extra("train", "the export check"):
         from mt_dist.export.pipeline import load_reference
         from mt_dist.export.verification import verify_bundle
         from mt_dist.inference.models import find_bundle
 
-    return verify_bundle(find_bundle(os.fspath(bundle_directory)), *load_reference(Path(run)))
+    directory = find_bundle(os.fspath(bundle_directory))
+    return verify_bundle(directory, *load_reference(Path(run), threads))
 
 
 def evaluate_models(
@@ -155,15 +150,3 @@ def evaluate_models(
     result = compare_systems(job, run_tasks(job, tasks))
     write_reports(job, result)
     return result
-
-
-def _resolve_new_run(layers: ConfigLayers) -> tuple[Config, "FineTuning | None"]:
-    if layers.init_from is None:
-        return layers.resolve(), None
-    set_torch_environment()
-    with require_extra("train", "fine-tuning"):
-        from mt_dist.training.fine_tuning import FineTuning
-        from mt_dist.training.parent import open_parent
-
-    fine_tuning = FineTuning(open_parent(layers.init_from), layers)
-    return fine_tuning.resolve_config(), fine_tuning

@@ -16,11 +16,13 @@ from mt_dist.errors import InputError
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 DEFAULT_PRESET = "europarl"
 SECTIONS = {"data": DataConfig, "model": ModelConfig, "train": TrainConfig}
-FIELDS_BY_KEY = {
+STORED_FIELDS_BY_KEY = {
     f"{section}.{field.name}": field
     for section, config_class in SECTIONS.items()
     for field in fields(config_class)
 }
+# The settings. Only a stored run has a value for a field that `define_option` did not create.
+FIELDS_BY_KEY = {key: field for key, field in STORED_FIELDS_BY_KEY.items() if field.metadata}
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Config:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """`values` has dotted keys, such as `train.seed`. A missing key takes its default."""
-        validate_keys(values, FIELDS_BY_KEY)
+        validate_keys(values, STORED_FIELDS_BY_KEY)
         return cls(
             DataConfig(**convert_fields(DataConfig, values, "data.")),
             ModelConfig(**convert_fields(ModelConfig, values, "model.")),
@@ -49,23 +51,18 @@ class ConfigLayers:
 
     preset: str | None
     preset_values: dict[str, Any]
-    user_values: dict[str, Any]  # from the user's YAML file and the overrides
+    user_values: dict[str, Any]  # from the user's YAML file and the overrides, validated
 
     def resolve(self) -> Config:
         return Config.from_dict(self.preset_values | self.user_values)
 
-    def convert_user_values(self) -> dict[str, Any]:
-        """Each value validated alone, because a parent model may supply the others."""
-        validate_keys(self.user_values, FIELDS_BY_KEY)
-        return {
-            f"{section}.{name}": value
-            for section, config_class in SECTIONS.items()
-            for name, value in convert_fields(config_class, self.user_values, f"{section}.").items()
-        }
+    def omit_user_keys(self, values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+        """The items of `values` for which the user did not set the key `prefix + name`."""
+        return {name: x for name, x in values.items() if prefix + name not in self.user_values}
 
     @property
     def init_from(self) -> str | None:
-        return self.convert_user_values().get("train.init_from")
+        return self.user_values.get("train.init_from")
 
 
 def load_config(
@@ -94,7 +91,7 @@ def read_config_layers(
     None is DEFAULT_PRESET, or no preset if `overrides` sets `train.init_from`.
     """
     if name is None:
-        layers = ConfigLayers(None, {}, flatten_keys(overrides))
+        layers = ConfigLayers(None, {}, _convert_settings(flatten_keys(overrides)))
         return layers if layers.init_from else read_config_layers(DEFAULT_PRESET, overrides)
     name = os.fspath(name)
     if name in PRESETS:
@@ -105,7 +102,18 @@ def read_config_layers(
         raise InputError(f"--config {name} is neither a file nor a preset ({', '.join(PRESETS)})")
     preset = str(file_values.pop("base")) if "base" in file_values else None
     preset_values = {} if preset is None else _read_preset(preset)
-    return ConfigLayers(preset, preset_values, file_values | flatten_keys(overrides))
+    user_values = _convert_settings(file_values | flatten_keys(overrides))
+    return ConfigLayers(preset, preset_values, user_values)
+
+
+def _convert_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value validated alone, because a parent model or a stored run may supply the others."""
+    validate_keys(values, FIELDS_BY_KEY)
+    return {
+        f"{section}.{name}": value
+        for section, config_class in SECTIONS.items()
+        for name, value in convert_fields(config_class, values, f"{section}.").items()
+    }
 
 
 def _read_preset(name: str) -> dict[str, Any]:

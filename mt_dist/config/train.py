@@ -8,6 +8,10 @@ from msgspec import Meta
 from mt_dist.config.validation import NonNegativeInt, PositiveInt, Seed, ThreadCount, define_option
 from mt_dist.errors import InputError
 
+MAX_BATCH_TOKENS = 10_000_000
+# Updates between validations and between checkpoints, if unset: minutes apart on either device.
+DEFAULT_INTERVAL = {"cpu": 2_000, "cuda": 10_000}
+
 Minutes = Annotated[float, Meta(ge=0.001)]
 Probability = Annotated[float, Meta(ge=0, le=0.9)]
 
@@ -35,12 +39,11 @@ class TrainConfig:
         None, "CPU threads per process. Unset, the cores are divided among the processes."
     )
 
-    batch_tokens: Annotated[int, Meta(ge=1, le=10_000_000)] = define_option(
-        16000, "Padded tokens per update on either side, over all ranks."
+    batch_tokens: Annotated[int, Meta(ge=1, le=MAX_BATCH_TOKENS)] = define_option(
+        16000, "Padded tokens per update and side, over all ranks. Unset, it [scales](clusters.md)."
     )
-    batching: Literal["buckets", "pools"] = define_option(
-        "buckets", "The batch plan. Runs of format version 1 have `pools`, with no CUDA graphs."
-    )
+    # Stored, but not a setting: a run of format version 1 keeps its plan, `pools`.
+    batching: Literal["buckets", "pools"] = "buckets"
     batch_pairs: Annotated[int, Meta(ge=1, le=1_000_000)] | None = define_option(
         None, "Use this many shuffled pairs per update instead."
     )

@@ -3,7 +3,11 @@
 from pathlib import Path
 
 import msgspec
+import torch
 
+from mt_dist.config.decoding import DecodingConfig
+from mt_dist.config.validation import convert_fields
+from mt_dist.environment import get_usable_core_count
 from mt_dist.errors import CheckFailedError, InputError
 from mt_dist.export.convert import build_fp32_graphs, build_int8_graphs
 from mt_dist.export.verification import verify_bundle
@@ -16,9 +20,11 @@ from mt_dist.storage.model_card import MODEL_CARD, write_model_card
 from mt_dist.storage.run import Run
 
 
-def export_run(model_path: Path, bundle_directory: Path, int8: bool = False) -> bundle.CheckResult:
+def export_run(
+    model_path: Path, bundle_directory: Path, int8: bool = False, threads: int | None = None
+) -> bundle.CheckResult:
     """If the export check fails, raise CheckFailedError and write nothing."""
-    reference_backend, run = load_reference(model_path)
+    reference_backend, run = load_reference(model_path, threads)
     _check_output_directory(bundle_directory, run)
     with atomic_path(bundle_directory) as directory:
         directory.mkdir()
@@ -35,8 +41,10 @@ def export_run(model_path: Path, bundle_directory: Path, int8: bool = False) -> 
     return result
 
 
-def load_reference(model_path: Path) -> tuple[TorchBackend, Run]:
+def load_reference(model_path: Path, threads: int | None = None) -> tuple[TorchBackend, Run]:
     """The PyTorch model that a bundle is verified against: on the CPU, to rule out TF32."""
+    config = DecodingConfig(**convert_fields(DecodingConfig, {"threads": threads}))
+    torch.set_num_threads(config.threads or get_usable_core_count())
     run_directory, weights_path = find_model(model_path)
     if weights_path is None:
         raise InputError(f"{model_path} is a bundle: expected a run or a checkpoint")

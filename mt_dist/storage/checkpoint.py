@@ -17,10 +17,11 @@ from mt_dist.storage.files import (
     verify_checksums,
     write_json,
 )
+from mt_dist.storage.metrics import read_step_0_bleu
 
 logger = logging.getLogger(__name__)
 
-VERSION = 2  # version 1 has other tensor names: see `tensor_names`
+VERSION = 3  # 1 has other tensor names (see `tensor_names`), and 2 has no `parent_bleu`
 CHECKPOINTS = "checkpoints"  # the subdirectory of a run directory
 METADATA = "checkpoint.json"
 WEIGHTS = "weights.safetensors"
@@ -39,6 +40,7 @@ class TrainState(Struct):
     metrics_bytes: int = 0  # the size of metrics.jsonl
     bleu: float = NO_BLEU  # at `validated_step`
     best_bleu: float = NO_BLEU
+    parent_bleu: float | None = None  # of `train.init_from`, on the first validation set
     validations_without_improvement: int = field(default=0, name="stale_validations")
     # Sums since the last line of metrics.jsonl, and since the start of the epoch
     window_loss: float = 0.0
@@ -54,6 +56,18 @@ class TrainState(Struct):
     @property
     def is_validated(self) -> bool:
         return self.validated_step == self.step
+
+    @property
+    def is_best(self) -> bool:
+        """Of equal scores the latest is best, but a parent must be beaten: both may be 0."""
+        ties_parent = self.step > 0 and self.bleu == self.parent_bleu
+        return self.is_validated and self.bleu >= self.best_bleu and not ties_parent
+
+    def record_validation(self, bleu: float) -> None:
+        self.validations_without_improvement += 1
+        if bleu > self.best_bleu:
+            self.best_bleu, self.validations_without_improvement = bleu, 0
+        self.validated_step, self.bleu = self.step, bleu
 
 
 class CheckpointMetadata(Struct, frozen=True, tag_field="format", tag="mt-dist checkpoint"):
@@ -84,10 +98,14 @@ def save_checkpoint(
         remove_path(path)
 
 
-def find_latest_valid_checkpoint(run_directory: Path) -> Path | None:
-    """The checkpoint to resume from. Newer corrupt ones get the suffix `.damaged`."""
+def remove_partial_files(run_directory: Path) -> None:
+    """Remove the unfinished writes of a killed job."""
     for path in find_partial_files(run_directory) + find_partial_files(run_directory / CHECKPOINTS):
         remove_path(path)
+
+
+def find_latest_valid_checkpoint(run_directory: Path) -> Path:
+    """The checkpoint to resume from. Newer corrupt ones get the suffix `.damaged`."""
     errors: dict[Path, Exception] = {}
     for path in reversed(list_checkpoints(run_directory)):
         if error := find_corruption(path):
@@ -98,9 +116,8 @@ def find_latest_valid_checkpoint(run_directory: Path) -> Path | None:
             remove_path(corrupt_path.with_suffix(".damaged"))
             corrupt_path.rename(corrupt_path.with_suffix(".damaged"))
         return path
-    if errors:
-        raise InputError(f"{run_directory} has no valid checkpoint: {next(iter(errors.values()))}")
-    return None
+    cause = next(iter(errors.values()), "it has none")
+    raise InputError(f"{run_directory} has no valid checkpoint: {cause}")
 
 
 def find_corruption(checkpoint_directory: Path) -> Exception | None:
@@ -125,7 +142,10 @@ def replace_train_state(checkpoint_directory: Path, state: TrainState) -> None:
 
 
 def read_train_state(checkpoint_directory: Path) -> TrainState:
-    return _read_metadata(checkpoint_directory).state
+    metadata = _read_metadata(checkpoint_directory)
+    if metadata.version < 3 and metadata.state.metrics_bytes:  # only the log had the parent's score
+        metadata.state.parent_bleu = read_step_0_bleu(checkpoint_directory.parent.parent)
+    return metadata.state
 
 
 def _read_metadata(checkpoint_directory: Path) -> CheckpointMetadata:

@@ -25,7 +25,7 @@ def get_valid_key(metric: str, set_index: int) -> str:
     return f"valid_{metric}_{set_index + 1}" if set_index else f"valid_{metric}"
 
 
-def read_parent_bleu(run_directory: Path) -> float | None:
+def read_step_0_bleu(run_directory: Path) -> float | None:
     """The validation BLEU at step 0, which only a fine-tuned run has."""
     with suppress(OSError, ValueError), (run_directory / METRICS).open("rb") as file:
         if (record := json.loads(file.readline())).get("step") == 0:

@@ -125,17 +125,16 @@ class Run:
         sources, references = read_json(self.directory / VALID)
         return sources, references
 
-    def resolve_config(self, layers: ConfigLayers) -> tuple[Config, str | None]:
-        """The config to resume with, and the preset to record.
+    def resolve_config(self, layers: ConfigLayers) -> Config:
+        """The config to resume with.
 
         Keys that the user did not set keep their stored values, so a changed preset or default
         does not block the same command. A different preset applies in full, so that the caller's
         comparison with `self.config` rejects it by key.
         """
         if layers.preset not in (None, self._infer_preset(layers)):
-            return layers.resolve(), layers.preset
-        config = Config.from_dict(self.config.to_dict() | layers.user_values)
-        return config, layers.preset or self.preset
+            return layers.resolve()
+        return Config.from_dict(self.config.to_dict() | layers.user_values)
 
     def _infer_preset(self, layers: ConfigLayers) -> str | None:
         if self.version > 1:

@@ -1,4 +1,4 @@
-"""Replace a corrupt `best.safetensors` when a run resumes."""
+"""Keep a run's `best.safetensors` and `last.safetensors` in line with its checkpoints."""
 
 import logging
 from pathlib import Path
@@ -6,13 +6,25 @@ from pathlib import Path
 from mt_dist.errors import InputError
 from mt_dist.model.weights import read_tensors
 from mt_dist.storage import checkpoint, run
+from mt_dist.storage.checkpoint import TrainState
 from mt_dist.storage.files import write_atomically
 
 logger = logging.getLogger(__name__)
 
 
+def publish_weights(run_directory: Path, weights: bytes, state: TrainState) -> None:
+    """Also called on resuming, because a job may be killed right after its checkpoint."""
+    for name in [run.LAST, run.BEST] if state.is_best else [run.LAST]:
+        path = run_directory / name
+        if not path.exists() or path.read_bytes() != weights:
+            write_atomically(path, weights)
+
+
 def repair_best_weights(run_directory: Path, latest_checkpoint: Path) -> None:
-    """Take the best validated checkpoint instead. Call it before any rank reads the train state."""
+    """Replace corrupt best weights by those of the best validated checkpoint.
+
+    It rewrites the train state, so call it before any rank reads that.
+    """
     path = run_directory / run.BEST
     if not path.exists() or not (reason := _find_corruption(path)):
         return

@@ -4,16 +4,20 @@ In rising precedence: the defaults, a preset, the fine-tuning defaults, the valu
 the parent, and the user's values.
 """
 
+import logging
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mt_dist.config import Config, ConfigLayers, TrainConfig
-from mt_dist.data.dataset import ParallelDataset
 from mt_dist.errors import InputError
-from mt_dist.training.parent import Parent
+
+if TYPE_CHECKING:
+    from mt_dist.training.parent import Parent
+
+logger = logging.getLogger(__name__)
 
 DEFAULTS = {
     "data.min_valid_pairs": 100,
@@ -33,40 +37,38 @@ VALIDATION_COUNT = 4  # about this many after step 0
 MAX_VALID_EVERY = 2000  # a longer run takes the device's default interval
 
 
-@dataclass(frozen=True)
-class FineTuning:
-    parent: Parent
-    layers: ConfigLayers
-
-    def resolve_config(self, dataset: ParallelDataset | None = None) -> Config:
-        """Without `dataset`, the `train.*` values that depend on its size are provisional."""
-        token_count = dataset.count_epoch_tokens() if dataset else 1
-        user_values = self.layers.convert_user_values()
-        self._check_architecture(user_values)
-        defaults = DEFAULTS | _scale_defaults(token_count, self.parent.config_values["model.width"])
-        if any(user_values.get(key) for key in BUDGET_KEYS):
-            del defaults["train.max_epochs"]
-        values = self.layers.preset_values | defaults | self.parent.config_values | user_values
-        config = Config.from_dict(values)
-        if "train.valid_every" in user_values:
-            return config
-        interval = _choose_valid_interval(config, token_count)
-        return Config.from_dict(values | {"train.valid_every": interval})
-
-    def _check_architecture(self, user_values: dict[str, Any]) -> None:
-        inherited = self.parent.config_values
-        for key, value in user_values.items():
-            if key.startswith(("model.", "data.tokenizer")) and value != inherited[key]:
-                raise InputError(
-                    f"cannot fine-tune {self.parent.directory}: {key} was {inherited[key]} and is "
-                    f"now {value}. Remove that setting, because it is inherited"
-                )
+def resolve_config(layers: ConfigLayers, parent: "Parent") -> Config:
+    inherited = parent.config_values
+    for key, value in layers.user_values.items():
+        if key.startswith(("model.", "data.tokenizer")) and value != inherited[key]:
+            raise InputError(
+                f"cannot fine-tune {parent.directory}: {key} was {inherited[key]} and is now "
+                f"{value}. Remove that setting, because it is inherited"
+            )
+    # `derive_train_config` gives a smaller corpus more epochs.
+    budget = {} if _has_user_budget(layers) else {"train.max_epochs": EPOCH_COUNTS[-1]}
+    values = layers.preset_values | DEFAULTS | budget | inherited | layers.user_values
+    return Config.from_dict(values)
 
 
-def format_settings(config: TrainConfig) -> str:
+def derive_train_config(
+    config: Config, layers: ConfigLayers, epoch_token_count: int
+) -> TrainConfig:
+    """`config.train` with the defaults that depend on the size of the corpus."""
+    defaults = _scale_defaults(epoch_token_count, config.model.width)
+    if _has_user_budget(layers):
+        del defaults["max_epochs"]
+    train = replace(config.train, **layers.omit_user_keys(defaults, "train."))
+    if "train.valid_every" not in layers.user_values:
+        train = replace(train, valid_every=_choose_valid_interval(train, epoch_token_count))
     names = ["learning_rate", "batch_tokens", "max_epochs", "max_steps", "max_minutes"]
-    settings = [f"train.{x}={value}" for x in names if (value := getattr(config, x)) is not None]
-    return f"Fine-tuning {config.init_from}: {' '.join(settings)}"
+    settings = [f"train.{x}={value}" for x in names if (value := getattr(train, x)) is not None]
+    logger.info("Fine-tuning %s: %s", train.init_from, " ".join(settings))
+    return train
+
+
+def _has_user_budget(layers: ConfigLayers) -> bool:
+    return any(layers.user_values.get(key) for key in BUDGET_KEYS)
 
 
 def _scale_defaults(token_count: int, width: int) -> dict[str, Any]:
@@ -75,15 +77,14 @@ def _scale_defaults(token_count: int, width: int) -> dict[str, Any]:
 
     learning_rate = interpolate(LEARNING_RATES) * min(1, MEASURED_WIDTH / width)
     return {
-        "train.learning_rate": float(f"{learning_rate:.2g}"),
-        "train.warmup_steps": round(interpolate(WARMUP_STEPS)),
-        "train.batch_tokens": round(interpolate(BATCH_TOKENS), -2),
-        "train.max_epochs": round(interpolate(EPOCH_COUNTS)),
+        "learning_rate": float(f"{learning_rate:.2g}"),
+        "warmup_steps": round(interpolate(WARMUP_STEPS)),
+        "batch_tokens": int(round(interpolate(BATCH_TOKENS), -2)),
+        "max_epochs": round(interpolate(EPOCH_COUNTS)),
     }
 
 
-def _choose_valid_interval(config: Config, token_count: int) -> int | None:
-    train = config.train
+def _choose_valid_interval(train: TrainConfig, token_count: int) -> int | None:
     # A time budget alone does not give the number of updates, so it validates once per epoch.
     epoch_count = train.max_epochs or (math.inf if train.max_steps else VALIDATION_COUNT)
     update_count = min(epoch_count * token_count / train.batch_tokens, train.max_steps or math.inf)

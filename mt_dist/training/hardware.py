@@ -28,6 +28,10 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
 
+    @property
+    def gpu_count(self) -> int:
+        return self.world_size if self.is_gpu else 0
+
     def format_summary(self) -> str:
         cpu = f"CPU ({torch.backends.cpu.get_cpu_capability()})"
         backend = f" over {'NCCL' if self.is_gpu else 'gloo'}" if self.has_process_group else ""

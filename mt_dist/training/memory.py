@@ -34,7 +34,7 @@ def report_out_of_memory(message: str) -> Iterator[None]:
         raise OutOfMemoryError(message) from error
 
 
-def guard_model_memory(
+def convert_model_oom_error(
     config: ModelConfig, vocab_size: int, device: torch.device
 ) -> AbstractContextManager[None]:
     """For creating the model and its optimizer.

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mt_dist.config import read_config_layers
-from mt_dist.config.loader import DEFAULT_PRESET
+from mt_dist.config import DataConfig
 from mt_dist.config.validation import flatten_keys
 from mt_dist.errors import InputError
 from mt_dist.inference.models import find_model
@@ -18,7 +17,9 @@ from mt_dist.storage.shortlist import Shortlist
 from mt_dist.text.tokenizer import Tokenizers
 from mt_dist.text.words import WordTokenizer
 
-AUGMENTATION_KEYS = ("data.placeholder_rate", "data.case_noise_rate")
+AUGMENTATION_KEYS = [f"data.{name}" for name in DataConfig().augmentation_rates]
+# Those of the Europarl presets in the releases whose manifests did not record their augmentation
+UNRECORDED_RATES = {"data.placeholder_rate": 0.05, "data.case_noise_rate": 0.02}
 INHERITED_KEYS = (  # prefixes
     *("model.", "data.source", "data.target", "data.tokenizer", "data.vocab_size"),
     *("data.max_length", "data.max_ratio", *AUGMENTATION_KEYS),
@@ -64,9 +65,10 @@ def _open_bundle(directory: Path) -> Parent:
         "data.vocab_size": max(len(tokenizers.source), len(target)),
         "data.max_length": manifest.max_length,
     }
-    # A bundle does not record its augmentation, but only an augmented model outputs placeholders.
-    placeholder_ids = set(tokenizers.placeholder_ids)
-    is_augmented = placeholder_ids and placeholder_ids <= set(model.output_token_ids.tolist())
-    rates = read_config_layers(DEFAULT_PRESET, {}).preset_values
-    values |= {key: rates[key] if is_augmented else 0.0 for key in AUGMENTATION_KEYS}
+    rates = manifest.augmentation
+    if rates is None:  # only an augmented model outputs placeholders
+        placeholder_ids = set(tokenizers.placeholder_ids)
+        is_augmented = placeholder_ids and placeholder_ids <= set(model.output_token_ids.tolist())
+        rates = UNRECORDED_RATES if is_augmented else {}
+    values |= {key: rates.get(key, 0.0) for key in AUGMENTATION_KEYS}
     return Parent(directory, values, tokenizers, model.state_dict(), shortlist)

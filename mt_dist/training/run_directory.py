@@ -1,4 +1,4 @@
-"""Lock a run directory, and check that its run can continue with this config and this data."""
+"""Lock a run directory, check that every rank sees it, and write its metadata."""
 
 import secrets
 from collections.abc import Iterator
@@ -8,26 +8,18 @@ from pathlib import Path
 from mt_dist.config import Config
 from mt_dist.data.prepare import PreparedData
 from mt_dist.data.shortlist import merge_shortlists
-from mt_dist.errors import InputError
+from mt_dist.errors import InputError, StorageError
 from mt_dist.storage import run
-from mt_dist.storage.checkpoint import list_checkpoints
+from mt_dist.storage.checkpoint import remove_partial_files
 from mt_dist.storage.files import is_mt_dist_metadata, write_json
 from mt_dist.storage.locks import hold_lock
 from mt_dist.storage.run import Run
 from mt_dist.storage.shortlist import Shortlist
-from mt_dist.training.parent import Parent
+from mt_dist.training.distributed import DistributedContext
+from mt_dist.training.origin import RunOrigin
 
 LOCK = ".run.lock"
 INCOMPLETE = ".run.incomplete"  # marks the files that precede run.json as a run's own
-# These data keys only locate the data. Its content is compared by digest.
-KEYS_CHANGEABLE_ON_RESUME = {
-    *(f"data.{key}" for key in ("train", "valid", "encoding", "columns", "cache_dir")),
-    *(f"train.{key}" for key in ("max_epochs", "max_steps", "max_minutes", "patience")),
-    *(f"train.{key}" for key in ("precision", "kernels", "threads", "accumulation")),
-    *(f"train.{key}" for key in ("log_every", "log_with", "valid_every", "output_samples")),
-    *(f"train.{key}" for key in ("save_every", "save_minutes", "keep_checkpoints")),
-    "train.timeout_minutes",
-}
 
 
 @contextmanager
@@ -43,24 +35,6 @@ def lock_run_directory(directory: Path) -> Iterator[None]:
         yield
 
 
-def open_run_to_resume(directory: Path, config: Config) -> Run | None:
-    """The run in `directory`, or None if it has no checkpoint yet."""
-    if not list_checkpoints(directory):
-        if (directory / run.BEST).exists() or (directory / run.LAST).exists():
-            raise InputError(
-                f"{directory} contains weights but no checkpoint to resume from. Set another "
-                f"--run-dir, with train.init_from={directory} to start from those weights"
-            )
-        return None
-    stored_run = Run.open(directory)
-    fixed_keys = [key for key in config.to_dict() if key not in KEYS_CHANGEABLE_ON_RESUME]
-    if changes := _format_changes(stored_run.config, config, fixed_keys):
-        raise InputError(
-            f"cannot resume {directory}: {changes}. Undo that, or set another --run-dir"
-        )
-    return stored_run
-
-
 def check_data_unchanged(stored_run: Run, data: PreparedData) -> None:
     for key, digest in data.digests.items():
         if stored_run.data_digests[key] != digest:
@@ -69,15 +43,33 @@ def check_data_unchanged(stored_run: Run, data: PreparedData) -> None:
             )
 
 
+def check_shared_storage(
+    directory: Path, digests: dict[str, str], context: DistributedContext
+) -> None:
+    """Every rank must see rank 0's `directory`, and have its `digests`."""
+    probe_path = directory / f".probe.{context.run_on_main(lambda: secrets.token_hex(4))}.partial"
+    context.run_on_main(probe_path.touch)
+    observations = context.all_gather_object((probe_path.exists(), digests))
+    context.run_on_main(probe_path.unlink)
+    for rank, (is_probe_visible, rank_digests) in enumerate(observations):
+        if not is_probe_visible:
+            raise StorageError(
+                f"rank {rank} does not see {directory}: --run-dir must be shared storage"
+            )
+        for key, expected in observations[0][1].items():
+            if rank_digests.get(key, expected) != expected:
+                raise StorageError(
+                    f"{key} has digest {expected} on rank 0 and {rank_digests[key]} on rank "
+                    f"{rank}. It and data.cache_dir must be on shared storage"
+                )
+
+
 def write_run_metadata(
-    directory: Path,
-    config: Config,
-    preset: str | None,
-    data: PreparedData,
-    stored_run: Run | None,
-    parent: Parent | None,
+    directory: Path, config: Config, data: PreparedData, origin: RunOrigin
 ) -> None:
     """Write run.json and, for a new run, the files that translation and export need."""
+    remove_partial_files(directory)
+    stored_run, parent = origin.stored_run, origin.parent
     if stored_run is None:
         (directory / INCOMPLETE).touch()
         data.tokenizers.save(directory)
@@ -87,7 +79,7 @@ def write_run_metadata(
         shortlist.save(directory / run.SHORTLIST)
         write_json(directory / run.VALID, data.valid_texts)
     run_id = stored_run.run_id if stored_run else secrets.token_hex(8)
-    Run(directory, run_id, config, data.tokenizers, data.digests, preset).write_metadata()
+    Run(directory, run_id, config, data.tokenizers, data.digests, origin.preset).write_metadata()
     (directory / INCOMPLETE).unlink(missing_ok=True)
 
 
@@ -98,8 +90,3 @@ def _check_no_unrelated_files(directory: Path) -> None:
         raise InputError(
             f"{directory} is not a run, and contains {conflicts[0].name}: set another --run-dir"
         )
-
-
-def _format_changes(stored: Config, requested: Config, keys: list[str]) -> str:
-    old, new = stored.to_dict(), requested.to_dict()
-    return "; ".join(f"{k} was {old[k]} and is now {new[k]}" for k in keys if old[k] != new[k])

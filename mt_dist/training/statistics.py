@@ -39,7 +39,9 @@ def add_totals(state: TrainState, totals: StepTotals) -> None:
     state.epoch_tokens += int(totals.target_tokens)
 
 
-def close_window(state: TrainState, flops_per_token: FlopsPerToken) -> dict[str, float]:
+def compute_and_reset_metrics(
+    state: TrainState, flops_per_token: FlopsPerToken
+) -> dict[str, float]:
     """The metrics since the last call, which starts a new window."""
     seconds = state.elapsed_seconds - state.window_start
     source_tokens, target_tokens = state.window_source_tokens, state.window_tokens

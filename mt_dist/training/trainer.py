@@ -2,44 +2,40 @@
 
 import logging
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from mt_dist.config import TrainConfig
+from mt_dist.config.train import DEFAULT_INTERVAL
 from mt_dist.data.batch_sampler import EpochPlan, plan_epoch
 from mt_dist.data.prepare import PreparedData
 from mt_dist.errors import TrainingInterrupted
-from mt_dist.model.seq2seq import Seq2Seq
 from mt_dist.storage.checkpoint import TrainState
 from mt_dist.training import statistics
 from mt_dist.training.checkpointer import Checkpointer
 from mt_dist.training.distributed import DistributedContext
 from mt_dist.training.divergence import DivergenceDetector
-from mt_dist.training.memory import get_peak_memory_mb, report_out_of_memory
-from mt_dist.training.monitor import Monitor
+from mt_dist.training.memory import get_peak_memory_mb
+from mt_dist.training.metrics_logger import MetricsLogger
 from mt_dist.training.optim import schedule
 from mt_dist.training.optim.optimizer import Optimizer
 from mt_dist.training.signals import StopRequest
 from mt_dist.training.step.base import TrainStep
-from mt_dist.training.validation import validate
+from mt_dist.training.validation import validate_all_sets
 
 logger = logging.getLogger(__name__)
 
 SLOW_UPDATE_SECONDS = 1
-# Updates between validations and between checkpoints, if unset: minutes apart on either device.
-DEFAULT_INTERVAL = {"cpu": 2_000, "cuda": 10_000}
 
 
 @dataclass
 class Trainer:
     config: TrainConfig
     data: PreparedData
-    get_evaluation_model: Callable[[int], Seq2Seq]  # by step
     optimizer: Optimizer
     train_step: TrainStep
     checkpointer: Checkpointer
-    monitor: Monitor
+    metrics_logger: MetricsLogger
     context: DistributedContext
     stop_request: StopRequest
     state: TrainState
@@ -49,9 +45,9 @@ class Trainer:
         default_interval = DEFAULT_INTERVAL[self.context.device.type]
         self._valid_every = self.config.valid_every or default_interval
         self._save_every = self.config.save_every or default_interval
-        model = self.optimizer.evaluation_model
-        self._flops_per_token = statistics.count_flops_per_token(model)
-        self._divergence_detector = DivergenceDetector(model, self.optimizer)
+        self._model = self.optimizer.evaluation_model
+        self._flops_per_token = statistics.count_flops_per_token(self._model)
+        self._divergence_detector = DivergenceDetector(self._model, self.optimizer)
         self._signal_number, self._has_slow_updates = 0, False
         self._totals_step = self.state.step  # `state` includes the totals up to this step
         self._saved_at_seconds = self.state.elapsed_seconds
@@ -98,7 +94,7 @@ class Trainer:
         self._has_slow_updates = state.elapsed_seconds - start_seconds > SLOW_UPDATE_SECONDS
         if self._has_slow_updates:
             self._read_totals()  # so that rank 0 alone can save this step
-        self.monitor.update_progress_bar(state, self._get_progress())
+        self.metrics_logger.update_progress_bar(state, self._get_progress())
         if is_log_due or self._is_finished():  # the new time may have ended the budget
             self._log_training(learning_rate)
 
@@ -147,7 +143,7 @@ class Trainer:
         record = {
             "step": state.step,
             "epoch": state.epoch,
-            **statistics.close_window(state, self._flops_per_token),
+            **statistics.compute_and_reset_metrics(state, self._flops_per_token),
             "peak_memory_mb": round(peak_memory_mb),
             "learning_rate": learning_rate,
             "skipped": int(self.optimizer.skipped_steps.item()),
@@ -155,7 +151,7 @@ class Trainer:
         }
         if state.batch_index == len(self.plan):
             record["epoch_loss"] = state.epoch_loss / state.epoch_tokens
-        self.monitor.log_training(record, state, self._get_progress())
+        self.metrics_logger.log_training(record, state, self._get_progress())
 
     def _save_checkpoint(self, validate_first: bool) -> None:
         self._read_totals()
@@ -167,21 +163,11 @@ class Trainer:
 
     def _write_checkpoint(self) -> None:
         self._divergence_detector.check_weights(self.state.step)
-        self.state.metrics_bytes = self.monitor.sync_metrics()
-        self.checkpointer.save(self.state)
+        self.checkpointer.save(self._model.state_dict(), self.state)
 
     def _validate(self) -> None:
-        state, should_stop, results = self.state, self._sync_clock_and_stop_signal, []
-        model = self.get_evaluation_model(state.step)
-        for valid_set in self.data.valid_sets:
-            with report_out_of_memory("out of memory in validation: raise train.accumulation"):
-                result = validate(model, self.data, valid_set, self.context, should_stop)
-            if result is None:  # interrupted by a signal: the resumed run validates
-                return
-            results.append(result)
-        self.monitor.log_validation(self.data.valid_sets, results, state)
-        bleu = results[0].bleu
-        state.validations_without_improvement += 1
-        if bleu > state.best_bleu:
-            state.best_bleu, state.validations_without_improvement = bleu, 0
-        state.validated_step, state.bleu = state.step, bleu
+        """If a signal interrupts it, the state remains unvalidated, for the resumed run."""
+        should_stop = self._sync_clock_and_stop_signal
+        if results := validate_all_sets(self._model, self.data, self.context, should_stop):
+            self.metrics_logger.log_validation(self.data.valid_sets, results, self.state)
+            self.state.record_validation(results[0].bleu)

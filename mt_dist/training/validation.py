@@ -15,6 +15,7 @@ from mt_dist.inference.translator import Translator
 from mt_dist.model.seq2seq import Seq2Seq
 from mt_dist.training.criterion import compute_loss
 from mt_dist.training.distributed import DistributedContext
+from mt_dist.training.memory import report_out_of_memory
 from mt_dist.training.transfer import copy_to_device
 
 LOSS_BATCH_SIZE = 64  # the logits of a whole decoding batch would not fit in memory
@@ -24,6 +25,22 @@ class ValidationResult(NamedTuple):
     loss: float | None  # None if no pair is within data.max_length
     bleu: float
     translations: list[str]
+
+
+def validate_all_sets(
+    model: Seq2Seq,
+    data: PreparedData,
+    context: DistributedContext,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[ValidationResult]:
+    """A result for each of `data.valid_sets`, or an empty list once `should_stop` is true."""
+    results = []
+    for valid_set in data.valid_sets:
+        with report_out_of_memory("out of memory in validation: raise train.accumulation"):
+            if (result := validate(model, data, valid_set, context, should_stop)) is None:
+                return []
+        results.append(result)
+    return results
 
 
 @torch.no_grad()

@@ -7,23 +7,36 @@ import pytest
 from helpers import BUNDLE, FIXTURES_V1, RUN
 
 from mt_dist import InputError
-from mt_dist.config.loader import FIELDS_BY_KEY
+from mt_dist.config.loader import STORED_FIELDS_BY_KEY
 from mt_dist.storage import bundle, checkpoint, run
 from mt_dist.storage.files import read_versioned_json, write_json
 
 VERSION_2_RUN = FIXTURES_V1.with_name("v2") / "run"
+VERSION_3_RUN = FIXTURES_V1.with_name("v3") / "interrupted" / "fine-tuned-mixed" / "run"
 MANIFEST_PATH = BUNDLE / bundle.MANIFEST
 CHECKPOINT_PATH = checkpoint.list_checkpoints(RUN)[-1] / checkpoint.METADATA
 
 
-def test_every_key_missing_from_version_1_has_a_migration_value():
-    stored_keys = json.loads((RUN / run.METADATA).read_text())["settings"].keys()
-    assert FIELDS_BY_KEY.keys() - stored_keys == run.VERSION_1_MISSING_VALUES.keys()
+@pytest.mark.parametrize(
+    ("directory", "missing_values"),
+    [
+        (RUN, run.VERSION_1_MISSING_VALUES),
+        (VERSION_2_RUN, run.VERSION_2_MISSING_VALUES),
+        (VERSION_3_RUN, run.VERSION_3_MISSING_VALUES),
+    ],
+    ids=["v1", "v2", "v3"],
+)
+def test_every_missing_key_has_a_migration_value(directory, missing_values):
+    stored_keys = json.loads((directory / run.METADATA).read_text())["settings"].keys()
+    assert STORED_FIELDS_BY_KEY.keys() - stored_keys == missing_values.keys()
 
 
-def test_every_key_missing_from_version_2_has_a_migration_value():
-    stored_keys = json.loads((VERSION_2_RUN / run.METADATA).read_text())["settings"].keys()
-    assert FIELDS_BY_KEY.keys() - stored_keys == run.VERSION_2_MISSING_VALUES.keys()
+def test_version_2_checkpoint_takes_parent_bleu_from_metrics():
+    fine_tuned, other = (
+        checkpoint.read_train_state(checkpoint.list_checkpoints(directory)[-1])
+        for directory in (VERSION_3_RUN, VERSION_2_RUN)
+    )
+    assert (fine_tuned.parent_bleu, other.parent_bleu) == (0.15166758354114085, None)
 
 
 @pytest.mark.parametrize("fixture", [RUN, VERSION_2_RUN], ids=["v1", "v2"])

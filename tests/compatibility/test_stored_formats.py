@@ -7,7 +7,7 @@ import pytest
 from helpers import FIXTURES_V1, ROOT, assert_bundle_holds_weights, read_metrics
 
 from mt_dist import InputError, Translator
-from mt_dist.config import Config
+from mt_dist.config import ConfigLayers
 from mt_dist.storage import bundle, checkpoint, run
 from mt_dist.storage.run import Run
 from mt_dist.training.job import train
@@ -44,7 +44,7 @@ def test_finished_run_resumes_with_a_larger_budget(directory, tmp_path):
     copy = shutil.copytree(directory / "run", tmp_path / "run")
     config, before = Run.open(copy).config, read_metrics(copy)
     max_steps = config.train.max_steps + 3
-    train(Config.from_dict(config.to_dict() | {"train.max_steps": max_steps}), copy)
+    train(ConfigLayers(None, {}, {"train.max_steps": max_steps}), copy)
     *earlier, last = read_metrics(copy)
     assert earlier == before and last["step"] == max_steps
     assert last["loss"] == pytest.approx(before[-1]["loss"], abs=0.1)

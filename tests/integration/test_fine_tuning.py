@@ -6,7 +6,6 @@ import shutil
 import signal
 import sys
 
-import numpy as np
 import pytest
 import torch
 from helpers import (
@@ -18,19 +17,19 @@ from helpers import (
     read_metrics,
     write_corpus,
 )
+from msgspec.structs import replace
 from safetensors.torch import load_file
 
 from mt_dist import InputError, Translator, prepare_data, train_model
 from mt_dist.cli.main import main
 from mt_dist.config import read_config_layers
-from mt_dist.data.dataset import ParallelDataset, TokenizedColumn
 from mt_dist.errors import TrainingInterrupted
 from mt_dist.evaluation.reports.plots import plot_curves
 from mt_dist.model.weights import read_tensors
-from mt_dist.storage import bundle
-from mt_dist.storage.files import compute_file_digest
+from mt_dist.storage import bundle, checkpoint
+from mt_dist.storage.files import compute_file_digest, read_json, write_json
 from mt_dist.storage.run import Run
-from mt_dist.training.fine_tuning import FineTuning
+from mt_dist.training.origin import resolve_new_run
 from mt_dist.training.parent import open_parent
 from mt_dist.training.signals import StopRequest
 from mt_dist.training.step.base import TrainStep
@@ -50,9 +49,9 @@ def overrides(tmp_path):
     return {"train.init_from": INT8_BUNDLE, "data.train": corpus, "train.threads": 1}
 
 
-def resolve_config(parent, preset=None, dataset=None, **train):
+def resolve_config(parent, preset=None, token_count=1000, **train):
     layers = read_config_layers(preset, {"train": {"init_from": parent, **train}})
-    return FineTuning(open_parent(str(parent)), layers).resolve_config(dataset)
+    return resolve_new_run(layers).complete_config(token_count, gpu_count=8)
 
 
 def test_documented_recipe_adapts_a_bundle(tmp_path, monkeypatch, capsys):
@@ -154,17 +153,47 @@ def test_parent_and_fine_tuning_defaults_override_preset(parent):
     assert config.data.placeholder_rate == 0 and config.train.learning_rate < 0.006
 
 
-def test_augmentation_is_inherited():
+def test_augmentation_is_inherited(tmp_path):
     assert resolve_config(AUGMENTED_RUN).data.placeholder_rate == 0.2
+    parent = shutil.copytree(INT8_BUNDLE, tmp_path / "parent")
+    manifest = bundle.read_manifest(parent)
+    bundle.write_manifest(parent, replace(manifest, augmentation={"data.phrase_rate": 0.3}))
+    data = resolve_config(parent, "europarl").data
+    assert (data.phrase_rate, data.placeholder_rate) == (0.3, 0)
+
+
+def test_parent_score_survives_the_loss_of_the_metrics(tmp_path, overrides):
+    overrides |= {"train.max_steps": 1, "data.valid_pairs": 10}
+    first = train_model(overrides=overrides, run_directory=tmp_path / "run")
+    (tmp_path / "run" / "metrics.jsonl").unlink()
+    overrides["train.max_steps"] = 2
+    resumed = train_model(overrides=overrides, run_directory=tmp_path / "run")
+    assert resumed.parent_bleu == first.parent_bleu > 0
+
+
+@pytest.mark.parametrize("is_validated", [False, True])
+def test_version_2_checkpoint_at_step_0_resumes(tmp_path, overrides, is_validated):
+    """Version 2 also saved a parent whose validation a signal had interrupted."""
+    overrides |= {"train.max_steps": 1, "data.valid_pairs": 10}
+    expected = train_model(overrides=overrides, run_directory=(run := tmp_path / "run"))
+    first, second = checkpoint.list_checkpoints(run)
+    shutil.rmtree(second)
+    document = read_json(first / checkpoint.METADATA) | {"version": 2}
+    del document["progress"]["parent_bleu"]
+    if not is_validated:
+        document["progress"] |= {"validated_step": -1, "bleu": -1, "best_bleu": -1}
+        document["progress"]["metrics_bytes"] = 0
+    write_json(first / checkpoint.METADATA, document)
+    actual = train_model(overrides=overrides, run_directory=run)
+    assert (actual.parent_bleu, actual.best_bleu) == (expected.parent_bleu, expected.best_bleu)
+    assert [line["step"] for line in read_metrics(run, "valid_bleu")] == [0, 1]
 
 
 def test_defaults_scale_with_corpus_unless_set():
-    lengths = np.full(2_000_000, 30, np.int16)
-    column = TokenizedColumn(np.empty(0), lengths)
-    dataset = ParallelDataset(column, column)
-    small, large = resolve_config(RUN).train, resolve_config(RUN, dataset=dataset).train
+    small, large = (resolve_config(RUN, token_count=n).train for n in (1000, 60_000_000))
     assert large.batch_tokens > 10 * small.batch_tokens and large.max_epochs < small.max_epochs
-    chosen = resolve_config(RUN, dataset=dataset, max_steps=400, batch_tokens=99).train
+    assert large.batch_tokens == 16_000  # whatever the number of GPUs
+    chosen = resolve_config(RUN, token_count=60_000_000, max_steps=400, batch_tokens=99).train
     assert (chosen.max_epochs, chosen.batch_tokens, chosen.valid_every) == (None, 99, 100)
 
 

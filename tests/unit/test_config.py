@@ -25,6 +25,7 @@ def test_overrides_take_precedence_over_file_and_preset(tmp_path):
     ("override", "message"),
     [
         ("train.max_step=5", "nearest known one is 'train.max_steps'"),
+        ("train.batching=pools", "unknown key 'train.batching'"),
         ("model.dropout=0.1", "nearest known one is 'train.dropout'"),
         ("train.max_steps=many", "train.max_steps must be an integer"),
         ("train.max_steps=1.5", "train.max_steps must be an integer"),

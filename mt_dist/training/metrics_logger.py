@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 SAMPLE_TRANSLATION_COUNT = 3
 
 
-class Monitor:
+class MetricsLogger:
     def __init__(self, run_directory: Path, accelerator: Accelerator, metrics_bytes: int) -> None:
         self._accelerator, is_main = accelerator, accelerator.is_main_process
         if is_main:
