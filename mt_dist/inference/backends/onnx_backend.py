@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import onnxruntime
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import DecoderState
 from mt_dist.inference.backends.numpy_logits import NumpyLogits
+from mt_dist.inference.backends.onnx_session import PROVIDERS, create_session, parse_device
 from mt_dist.storage import bundle
 from mt_dist.text.special_tokens import pad_with_eos
 from mt_dist.text.tokenizer import Tokenizers
@@ -18,17 +17,12 @@ from mt_dist.text.tokenizer import Tokenizers
 # Sums over source positions then run in the same order for any amount of padding, so a sentence
 # gets the same bits in every batch. With int8, one different bit can change a token.
 SOURCE_LENGTH_MULTIPLE = 8
-# On a CPU, these fused operators are several times slower than the operators that they replace.
-SLOW_FUSIONS = ["SkipLayerNormFusion", "MatMulIntegerToFloatFusion"]
-PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-# Both distributions install the same module, so they cannot coexist.
-CUDA_HINT = ". For CUDA: pip uninstall onnxruntime && pip install onnxruntime-gpu"
 
 
 class OnnxBackend:
     def __init__(self, bundle_directory: Path, device: str | None = None) -> None:
         manifest = bundle.read_manifest(bundle_directory)
-        if manifest.precision == "int8" and _parse_device(device)[0] == PROVIDERS["cuda"]:
+        if manifest.precision == "int8" and parse_device(device)[0] == PROVIDERS["cuda"]:
             # onnxruntime would silently assign those operators to the CPU.
             raise InputError(
                 f"{bundle_directory} is an int8 bundle, whose operators have no CUDA kernels: "
@@ -38,8 +32,8 @@ class OnnxBackend:
         self.max_length: int = manifest.max_length
         self.languages = manifest.languages.source, manifest.languages.target
         self._kv_cache_names, self._state_names = manifest.context, manifest.state
-        self._encoder = _create_session(bundle_directory / bundle.ENCODER, device)
-        self._decoder = _create_session(bundle_directory / bundle.DECODER_STEP, device)
+        self._encoder = create_session(bundle_directory / bundle.ENCODER, device)
+        self._decoder = create_session(bundle_directory / bundle.DECODER_STEP, device)
         self._encoder_output_names = [output.name for output in self._encoder.get_outputs()]
         self._has_shortlist = any(x.name == "shortlist" for x in self._encoder.get_inputs())
         self._is_on_cpu = self._decoder.get_providers()[0] == PROVIDERS["cpu"]
@@ -111,39 +105,3 @@ class _BoundStep:
 @dataclass
 class _OnnxDecoderState(DecoderState):
     bound_step: _BoundStep | None = None
-
-
-def _parse_device(device: str | None) -> tuple[str, dict[str, str]]:
-    """`device` is cpu, cuda, cuda:N, or the name of an execution provider."""
-    name, _, device_index = (device or "cpu").partition(":")
-    return PROVIDERS.get(name, name), {"device_id": device_index} if device_index else {}
-
-
-def _create_session(path: Path, device: str | None) -> Any:
-    provider, provider_options = _parse_device(device)
-    available = onnxruntime.get_available_providers()
-    if provider not in available:
-        hint = CUDA_HINT if provider == PROVIDERS["cuda"] else ""
-        raise InputError(f"onnxruntime has no {provider} here, only {', '.join(available)}{hint}")
-
-    options = onnxruntime.SessionOptions()
-    # The operators are small, so threads are faster across batches than inside an operator.
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    # A memory pattern pays only for a shape that repeats.
-    options.enable_mem_pattern = path.name == bundle.DECODER_STEP
-    options.log_severity_level = 3
-    try:
-        session = onnxruntime.InferenceSession(
-            path, options, [(provider, provider_options)], disabled_optimizers=SLOW_FUSIONS
-        )
-    except Fail as error:
-        if not path.with_name(bundle.WEIGHTS).is_symlink():
-            raise
-        raise InputError(
-            f"onnxruntime does not follow the symlink {path.with_name(bundle.WEIGHTS)} out of "
-            f"the directory of {path.name}: copy the bundle with `cp -rL`"
-        ) from error
-    session.disable_fallback()
-    if session.get_providers()[0] != provider:
-        raise InputError(f"onnxruntime could not start {provider}")
-    return session
