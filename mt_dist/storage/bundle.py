@@ -49,8 +49,9 @@ class CheckResult(Struct, frozen=True):
 
     def format_summary(self) -> str:
         return (
-            f"BLEU on {self.sentence_count:,} sentences: PyTorch {self.pytorch_bleu:.2f}, "
+            f"Raw BLEU on {self.sentence_count:,} sentences: PyTorch {self.pytorch_bleu:.2f}, "
             f"ONNX {self.onnx_bleu:.2f} ({self.signature})\n"
+            "The check translates as --raw does, so training and evaluate report other scores.\n"
             f"Identical lines: {self.exact_match_rate:.2%} with PyTorch, "
             f"{self.batch_invariance_rate:.2%} between batch sizes 1 and 64"
         )
