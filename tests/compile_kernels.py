@@ -1,8 +1,12 @@
 """Compile each Triton kernel as `europarl` launches it in bf16, without a GPU.
 
-Prints a line of kernel name, compute capability and shared memory bytes for each compilation.
+Prints a line for each compilation: the kernel's name, the compute capability, and the bytes of
+shared memory and of spilled registers.
 """
 
+import re
+import subprocess
+import tempfile
 from unittest import mock
 
 import torch
@@ -18,6 +22,14 @@ from mt_dist.config import ModelConfig
 compiled = set()
 
 
+def count_spilled_bytes(binary):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(binary.asm["cubin"])
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        return int(re.search(r"STACK:(\d+)", subprocess.check_output(command, text=True))[1])
+
+
 def compile_launch(kernel, *args, grid, warmup, **kwargs):
     values = dict(zip(kernel.arg_names, args, strict=False))
     values |= {name: kwargs.pop(name) for name in kernel.arg_names if name in kwargs}
@@ -29,10 +41,12 @@ def compile_launch(kernel, *args, grid, warmup, **kwargs):
     name = f"{kernel.fn.__module__}.{kernel.fn.__name__}"
     if (key := (name, str(constants), str(signature))) not in compiled:
         compiled.add(key)
-        for capability in 80, 90:
+        for capability in 86, 90:
+            if "OVERLAP" in constants:
+                constants["OVERLAP"] = capability >= 90
             source = ASTSource(kernel, signature, constants, alignment)
             binary = triton.compile(source, GPUTarget("cuda", capability, 32), kwargs)
-            print(name, capability, binary.metadata.shared)
+            print(name, capability, binary.metadata.shared, count_spilled_bytes(binary))
 
 
 model = build_random_model(ModelConfig(encoder_layers=1, decoder_layers=1), vocab_size=3000)

@@ -18,7 +18,8 @@ from mt_dist.kernels.cuda.launch import LAUNCH_OPTIONS
 from mt_dist.kernels.operands import DiagonalBias
 
 FORWARD_CONFIG = {"BLOCK_T": 64, "BLOCK_S": 64, "num_warps": 4, "num_stages": 1}
-BACKWARD_CONFIG = {"BLOCK_T": 64, "BLOCK_S": 64, "num_warps": 4, "num_stages": 1}
+# Tiles of 64 by 64 would spill registers in the backward pass.
+BACKWARD_CONFIG = {"BLOCK_T": 32, "BLOCK_S": 32, "num_warps": 4, "num_stages": 1}
 
 
 def to_kv_cache(vectors: Tensor) -> Tensor:
