@@ -50,17 +50,30 @@ class ExportResult:
 
 
 def prepare_data(
-    config: StrPath | None = None, overrides: Mapping[str, Any] | None = None
+    config: StrPath | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    output_prefix: StrPath | None = None,
+    rejected_path: StrPath | None = None,
 ) -> PreparationResult:
-    """Read, filter and tokenize the corpora into the cache. `config` is a preset or a YAML file."""
+    """Read, filter and tokenize the corpora into the cache. `config` is a preset or a YAML file.
+
+    The retained pairs are written to `output_prefix`, plus a suffix for each language, and the
+    others to the TSV file `rejected_path`.
+    """
     layers = read_config_layers(config, overrides or {})
     set_torch_environment()
     with require_extra("train", "preparing data"):
+        from mt_dist.data.pair_writer import PairWriter
         from mt_dist.data.prepare import prepare
         from mt_dist.training.origin import resolve_new_run
 
         origin = resolve_new_run(layers)
-    data = prepare(origin.config.data, origin.tokenizers)
+    paths = (expand_path(path) if path else None for path in (output_prefix, rejected_path))
+    writer = PairWriter(origin.config.data, *paths)
+    writer.check_paths(Path(config) if config else None)
+    data = prepare(origin.config.data, origin.tokenizers, origin.parent_shortlist)
+    writer.write_pairs(data)
     return PreparationResult(
         train_pair_count=len(data.train),
         valid_pair_count=len(data.valid_texts[0]),

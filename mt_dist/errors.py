@@ -47,7 +47,7 @@ def format_error(error: Exception) -> str:
 
 
 @contextmanager
-def name_os_errors(name: object) -> Iterator[None]:
+def set_error_filename(name: object) -> Iterator[None]:
     """Add `name` to an OSError that has no file name, such as that of a write to a full disk."""
     try:
         yield

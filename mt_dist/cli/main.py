@@ -15,7 +15,7 @@ from mt_dist.errors import (
     InputError,
     TrainingInterrupted,
     format_error,
-    name_os_errors,
+    set_error_filename,
 )
 from mt_dist.version import __version__
 
@@ -84,7 +84,7 @@ def _parse_command(argv: list[str]) -> str:
 
 def _flush_stdout() -> None:
     try:
-        with name_os_errors("standard output"):
+        with set_error_filename("standard output"):
             sys.stdout.flush()
     except OSError as error:
         # Otherwise the interpreter's final flush raises the same error.

@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser, Namespace
 
 from mt_dist.cli import options
@@ -6,9 +7,18 @@ from mt_dist.config import parse_overrides
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_config_options(parser)
+    add = parser.add_argument
+    add("--output", metavar="PREFIX", help="write the retained pairs to PREFIX.<language>")
+    add("--rejected", metavar="FILE", help="write the other pairs with their reasons, as TSV")
 
 
 def run_command(arguments: Namespace) -> None:
     from mt_dist.api import prepare_data
 
-    print(prepare_data(arguments.config, parse_overrides(arguments.overrides)).report)
+    result = prepare_data(
+        arguments.config,
+        parse_overrides(arguments.overrides),
+        output_prefix=arguments.output,
+        rejected_path=arguments.rejected,
+    )
+    print(result.report, file=sys.stderr if arguments.rejected == "-" else sys.stdout)

@@ -1,5 +1,6 @@
 """Parallel `datasets` maps that write to a given path, and access to their Arrow shards."""
 
+import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,25 +11,32 @@ import numpy as np
 import pyarrow.compute
 
 from mt_dist.data.forked_workers import bind_forked_workers
+from mt_dist.data.mapped_function import MappedFunction
 from mt_dist.environment import get_usable_core_count
 from mt_dist.storage.files import compute_cache_key
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 4 << 20  # of text, which takes tens of times more as Python lists of tokens
-ROWS_PER_PROCESS = 50_000  # below this, starting a process costs more than it saves
-MAX_PROCESSES = 16
+ROWS_PER_PROCESS = 25_000  # below this, starting a process costs more than it saves
+MIN_LOGGED_ROWS = 1_000_000
+
+logger = logging.getLogger(__name__)
 
 
 @bind_forked_workers()
 def map_to_shards(path: Path, dataset: Any, function: Callable[..., Any], description: str) -> Any:
     """Apply `function(table, row_indices) -> table` to batches, and write shards at `path`."""
-    if not sys.stderr.isatty():
+    process_count = max(1, min(get_usable_core_count(), len(dataset) // ROWS_PER_PROCESS))
+    if not sys.stderr.isatty():  # a log file gets one line instead of a progress bar
         datasets.disable_progress_bars()
-    process_count = min(get_usable_core_count(), MAX_PROCESSES, len(dataset) // ROWS_PER_PROCESS)
-    return dataset.with_format("arrow").map(
-        function,
+        if len(dataset) >= MIN_LOGGED_ROWS:
+            logger.info("%s: %s pairs", description, f"{len(dataset):,}")
+    batch_size, function_path = _choose_batch_size(dataset), path.with_suffix(".function")
+    result = dataset.with_format("arrow").map(
+        MappedFunction(function, function_path) if process_count > 1 else function,
         batched=True,
-        batch_size=_choose_batch_size(dataset),
+        batch_size=batch_size,
+        writer_batch_size=batch_size,
         with_indices=True,
         remove_columns=dataset.column_names,
         num_proc=process_count if process_count > 1 else None,
@@ -37,6 +45,8 @@ def map_to_shards(path: Path, dataset: Any, function: Callable[..., Any], descri
         new_fingerprint=compute_cache_key(str(path)),
         desc=description,
     )
+    function_path.unlink(missing_ok=True)
+    return result
 
 
 def load_shards(directories: list[Path]) -> Any:

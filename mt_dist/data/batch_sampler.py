@@ -76,15 +76,25 @@ def batch_by_buckets(
     Every epoch has the same few padded shapes. Within a bucket, pairs are sorted by exact length,
     so a step with dynamic shapes has almost no padding.
     """
-    order = rng.permutation(len(source_lengths))
-    source, target = source_lengths[order], target_lengths[order]
-    source_bucket, target_bucket = (
-        np.searchsorted(BUCKET_LENGTHS, lengths).astype(np.int16) for lengths in (source, target)
+    order = _draw_permutation(len(source_lengths), rng)
+    # The sort key depends only on the two lengths. Its rank among the occurring combinations
+    # usually fits in 16 bits, which numpy sorts by radix.
+    stride = int(target_lengths.max()) + 1
+    combinations = source_lengths.astype(np.int32) * stride + target_lengths
+    counts = np.bincount(combinations)
+    occurring = np.flatnonzero(counts)
+    source, target = np.divmod(occurring, stride)
+    source_bucket, target_bucket = BUCKET_LENGTHS.searchsorted([source, target])
+    ranking = np.lexsort(
+        (target, source, _alternate_sign(source_bucket, target_bucket), target_bucket)
     )
-    sort_keys = target, source, _alternate_sign(source_bucket, target_bucket), target_bucket
-    sorted_indices = np.lexsort(sort_keys)
-    lengths = BUCKET_LENGTHS[np.maximum(source_bucket, target_bucket)[sorted_indices]]
-    return EpochPlan(order[sorted_indices], rng.permutation(_cut_batches(lengths, max_tokens)))
+    ranks = np.zeros(len(counts), np.min_scalar_type(len(ranking)))
+    ranks[occurring[ranking]] = np.arange(len(ranking))
+    order = order[ranks[combinations][order].argsort(kind="stable")]
+
+    padded_lengths = BUCKET_LENGTHS[np.maximum(source_bucket, target_bucket)]
+    lengths = padded_lengths[ranking].repeat(counts[occurring[ranking]])
+    return EpochPlan(order, rng.permutation(cut_batches(lengths, max_tokens)))
 
 
 def batch_by_pools(
@@ -94,14 +104,14 @@ def batch_by_pools(
     rng: np.random.Generator,
 ) -> EpochPlan:
     """Updates with at most `max_tokens` on either side, from pools sorted by exact length."""
-    order = rng.permutation(len(source_lengths))
+    order = _draw_permutation(len(source_lengths), rng)
     spans = []
     for start in range(0, len(order), POOL_SIZE):
         pool = order[start : start + POOL_SIZE]
         source, target = source_lengths[pool], target_lengths[pool]
         pool[:] = pool[np.lexsort((_alternate_sign(source, target), target))]
         lengths = np.maximum(source_lengths[pool], target_lengths[pool])
-        spans.append(start + _cut_batches(lengths, max_tokens))
+        spans.append(start + cut_batches(lengths, max_tokens))
     return EpochPlan(order, rng.permutation(np.concatenate(spans)))
 
 
@@ -109,7 +119,7 @@ def batch_by_sentences(pair_count: int, batch_size: int, rng: np.random.Generato
     """Updates of `batch_size` shuffled pairs, whatever their lengths."""
     starts = np.arange(0, pair_count, batch_size)
     spans = np.stack([starts, np.minimum(starts + batch_size, pair_count)], axis=1)
-    return EpochPlan(rng.permutation(pair_count), spans)
+    return EpochPlan(_draw_permutation(pair_count, rng), spans)
 
 
 def round_up_to_bucket(length: int) -> int:
@@ -145,15 +155,25 @@ def _alternate_sign(source_key: np.ndarray, target_key: np.ndarray) -> np.ndarra
     return np.where(target_key % 2, -source_key, source_key)
 
 
-def _cut_batches(lengths: np.ndarray, max_tokens: int) -> np.ndarray:
+def _draw_permutation(size: int, rng: np.random.Generator) -> np.ndarray:
+    """`rng.permutation(size)` in half the memory."""
+    order = np.arange(size, dtype=np.int32 if size < 2**31 else np.int64)
+    rng.shuffle(order)
+    return order
+
+
+def cut_batches(lengths: np.ndarray, max_tokens: int) -> np.ndarray:
     """[batches, 2]: consecutive spans with row count * maximum length <= max_tokens."""
-    spans, start = [], 0
-    while start < len(lengths):
-        max_lengths = np.maximum.accumulate(
-            lengths[start : start + max_tokens // int(lengths[start])]
-        )
-        token_counts = max_lengths * np.arange(1, len(max_lengths) + 1)
-        end = start + round_row_count(int(np.count_nonzero(token_counts <= max_tokens)))
-        spans.append((start, end))
-        start = end
-    return np.array(spans)
+    run_ends = np.append(np.flatnonzero(lengths[1:] != lengths[:-1]) + 1, len(lengths))
+    bounds = [0]
+    while (start := bounds[-1]) < len(lengths):
+        capacity = max(1, max_tokens // int(lengths[start]))
+        last_start = int(run_ends[run_ends.searchsorted(start, "right")]) - capacity
+        if start <= last_start:  # within a run of one length, all batches have one row count
+            row_count = round_row_count(capacity)
+            bounds += range(start + row_count, last_start + row_count + 1, row_count)
+        else:
+            max_lengths = np.maximum.accumulate(lengths[start : start + capacity])
+            token_counts = max_lengths * np.arange(1, len(max_lengths) + 1)
+            bounds.append(start + round_row_count(int((token_counts <= max_tokens).sum())))
+    return np.column_stack([bounds[:-1], bounds[1:]])

@@ -16,21 +16,30 @@ COUNT_CHUNK_SIZE = 1 << 22  # `np.bincount` converts its input to int64
 class TokenizedColumn:
     """The sentences of one language. Row access in `datasets` would be slower than a GPU step."""
 
-    def __init__(self, token_ids: np.ndarray, lengths: np.ndarray) -> None:
-        """token_ids [tokens] are all sentences without EOS. lengths [pairs] count the EOS."""
+    def __init__(
+        self, token_ids: np.ndarray, lengths: np.ndarray, offsets: np.ndarray | None = None
+    ) -> None:
+        """token_ids [tokens] are all sentences without EOS. lengths [pairs] count the EOS.
+
+        offsets [pairs + 1] are the sentence boundaries in `token_ids`, if already computed.
+        """
         self.token_ids, self.lengths = token_ids, lengths
-        self._ends = np.cumsum(lengths - 1, dtype=np.int64)
+        self.offsets = _compute_offsets(lengths) if offsets is None else offsets
+        self._ends = self.offsets[1:]
 
     def get_sentences(self, pair_indices: np.ndarray) -> list[np.ndarray]:
         """The token ids of each sentence, without EOS."""
-        ends, lengths = self._ends[pair_indices].tolist(), self.lengths[pair_indices].tolist()
-        return [self.token_ids[end - n + 1 : end] for end, n in zip(ends, lengths, strict=True)]
+        starts, ends = self.offsets[pair_indices].tolist(), self._ends[pair_indices].tolist()
+        return [self.token_ids[start:end] for start, end in zip(starts, ends, strict=True)]
 
     def get_padded(self, pair_indices: np.ndarray, length: int) -> np.ndarray:
         """[len(pair_indices), length] in one gather: each row is token ids, EOS, then PAD."""
         offsets_from_eos = np.arange(length) - (self.lengths[pair_indices, None] - 1)
         ids = self.token_ids.take(self._ends[pair_indices, None] + offsets_from_eos, mode="clip")
         return np.where(offsets_from_eos < 0, ids, np.where(offsets_from_eos == 0, EOS, PAD))
+
+    def filter_sentences(self, mask: np.ndarray) -> "TokenizedColumn":
+        return TokenizedColumn(self.token_ids[mask.repeat(self.lengths - 1)], self.lengths[mask])
 
     def count_tokens(self, vocab_size: int) -> np.ndarray:
         """The frequency [vocab_size] of each token id."""
@@ -65,6 +74,12 @@ class ParallelDataset:
         lengths = np.maximum(self.source.lengths, self.target.lengths)
         return int(lengths[self.mixture.select_pairs(0, 1) if self.mixture else ...].sum())
 
+    def filter_pairs(self, mask: np.ndarray) -> "ParallelDataset":
+        """A copy of the pairs where `mask` [pairs] is true, without a mixture."""
+        return ParallelDataset(
+            self.source.filter_sentences(mask), self.target.filter_sentences(mask)
+        )
+
     @classmethod
     def from_table(cls, table: Any, directory: Path | None = None) -> Self:
         """The rows of a `tokenization` table that have ids, in memory or saved for `load`."""
@@ -75,6 +90,12 @@ class ParallelDataset:
     @classmethod
     def load(cls, directory: Path, mixture: Mixture | None = None) -> Self:
         return cls(_load_column(directory, "source"), _load_column(directory, "target"), mixture)
+
+
+def _compute_offsets(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths - 1, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def _flatten_column(table: Any, side: str, directory: Path | None) -> TokenizedColumn:
@@ -90,9 +111,10 @@ def _flatten_column(table: Any, side: str, directory: Path | None) -> TokenizedC
         np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
         file.writelines(chunk.data for chunk in values)
     np.save(directory / f"{side}_lengths.npy", lengths)
+    np.save(directory / f"{side}_offsets.npy", _compute_offsets(lengths))
     return _load_column(directory, side)
 
 
 def _load_column(directory: Path, side: str) -> TokenizedColumn:
-    token_ids = np.asarray(np.load(directory / f"{side}_ids.npy", mmap_mode="r"))
-    return TokenizedColumn(token_ids, np.load(directory / f"{side}_lengths.npy"))
+    paths = (directory / f"{side}_{name}.npy" for name in ("ids", "lengths", "offsets"))
+    return TokenizedColumn(*(np.asarray(np.load(path, mmap_mode="r")) for path in paths))

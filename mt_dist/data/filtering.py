@@ -1,4 +1,4 @@
-"""Step 2: decide which pairs are retained for training, held out or dropped."""
+"""Step 3: decide which pairs are retained for training, held out or dropped."""
 
 from enum import IntEnum
 from itertools import pairwise
@@ -29,21 +29,38 @@ class FilterStatus(IntEnum):
     SAME_AS_HELD_OUT = 5
     NOT_SAMPLED = 6
     MALFORMED = 7
+    # From the noise filter
+    UNTRANSLATED = 8
+    SWAPPED = 9
+    UNRELATED = 10
+    TRUNCATED = 11
+    REPEATED = 12
 
 
-def classify_pairs(dataset: Any, corpus_sizes: list[int], config: DataConfig) -> np.ndarray:
-    """The FilterStatus [pairs] of each row, from the filters that need no tokenizer."""
-    source_hashes = read_column(dataset, "source_hash")
-    target_hashes = read_column(dataset, "target_hash")
+def classify_empty_pairs(dataset: Any) -> np.ndarray:
+    """The FilterStatus [pairs] of each row: EMPTY, MALFORMED or RETAINED."""
+    source_hashes, target_hashes = read_hashes(dataset)
     statuses = np.full(len(source_hashes), FilterStatus.RETAINED, np.uint8)
     statuses[(source_hashes == EMPTY_HASH) | (target_hashes == EMPTY_HASH)] = FilterStatus.EMPTY
     statuses[source_hashes == MALFORMED_HASH] = FilterStatus.MALFORMED
+    return statuses
+
+
+def read_hashes(dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+    return read_column(dataset, "source_hash"), read_column(dataset, "target_hash")
+
+
+def select_pairs(
+    dataset: Any, statuses: np.ndarray, corpus_sizes: list[int], config: DataConfig
+) -> np.ndarray:
+    """`statuses` [pairs] after the hold-out, the sampling and the size limit."""
+    statuses = statuses.copy()
     rng = np.random.default_rng(config.seed)
 
     # Weighted corpora are sampled one by one, and validation is on the first of them.
     bounds = np.cumsum([0, *corpus_sizes]) if config.weights else [0, len(statuses)]
     if config.holds_out and (statuses[: bounds[1]] == FilterStatus.RETAINED).any():
-        _hold_out_pairs(statuses, source_hashes, target_hashes, bounds[1], config, rng)
+        _hold_out_pairs(statuses, *read_hashes(dataset), bounds[1], config, rng)
     if config.max_pairs is not None:
         for start, end in pairwise(bounds):
             retained = start + np.flatnonzero(statuses[start:end] == FilterStatus.RETAINED)
@@ -61,12 +78,12 @@ def _hold_out_pairs(
     rng: np.random.Generator,
 ) -> None:
     """Hold out a sample of the first `row_count` rows, and drop its sentences from all rows."""
-    non_empty = statuses == FilterStatus.RETAINED
+    is_retained = statuses == FilterStatus.RETAINED
     # Multiplication by an odd number permutes the hashes. The smallest products are a
     # sample that does not depend on the order of the corpus.
     multiplier = rng.integers(2**63, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
     keys = source_hashes * multiplier
-    sorted_keys = np.sort(keys[:row_count][non_empty[:row_count]])
+    sorted_keys = np.sort(keys[:row_count][is_retained[:row_count]])
     distinct_keys = sorted_keys[np.append(True, sorted_keys[1:] != sorted_keys[:-1])]
     minimum = config.required_valid_pairs
     if minimum > 1 and len(distinct_keys) < 2 * minimum:
@@ -76,11 +93,11 @@ def _hold_out_pairs(
             "or use translate --glossary instead of training"
         )
     sample_size = min(config.valid_pairs, max(minimum, len(sorted_keys) // 20))
-    rows = np.flatnonzero((non_empty & (keys <= distinct_keys[:sample_size][-1]))[:row_count])
+    rows = np.flatnonzero((is_retained & (keys <= distinct_keys[:sample_size][-1]))[:row_count])
     held_out = rows[np.unique(source_hashes[rows], return_index=True)[1]]
     for hashes in source_hashes, target_hashes:
         is_shared = isin_sorted(hashes, np.sort(hashes[held_out]))
-        statuses[non_empty & is_shared] = FilterStatus.SAME_AS_HELD_OUT
+        statuses[is_retained & is_shared] = FilterStatus.SAME_AS_HELD_OUT
     statuses[held_out] = FilterStatus.HELD_OUT
 
 

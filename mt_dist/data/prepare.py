@@ -1,11 +1,13 @@
-"""From the `data.*` config to tokenized pairs, in four cached steps.
+"""From the `data.*` config to tokenized pairs, in five cached steps.
 
 1. `cleaning` reads each corpus into Arrow, and normalizes its text.
-2. `filtering` decides which pairs are retained, held out or dropped.
-3. `vocabulary` trains the tokenizers.
-4. `tokenization` encodes the pairs, applies the length filters, and augments.
+2. `noise` drops the pairs of a noisy corpus that are not translations.
+3. `filtering` decides which of the others are retained, held out or dropped.
+4. `vocabulary` trains the tokenizers.
+5. `tokenization` encodes the pairs, applies the length filters, and augments.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -22,14 +24,22 @@ from mt_dist.data.dataset import ParallelDataset
 from mt_dist.data.filtering import (
     FilterStatus,
     ParallelTexts,
-    classify_pairs,
+    classify_empty_pairs,
     get_texts,
     isin_sorted,
+    select_pairs,
 )
 from mt_dist.data.mixing import Mixture
+from mt_dist.data.noise.corpus_filter import STATUSES_FILE, filter_noise, read_noise_summary
 from mt_dist.data.readers.dispatch import open_corpus
-from mt_dist.data.report import CorpusStatistics, compute_statistics, format_report
+from mt_dist.data.report import (
+    CorpusStatistics,
+    compute_statistics,
+    format_noise_summary,
+    format_report,
+)
 from mt_dist.data.shortlist import build_shortlist
+from mt_dist.data.swapped_sides import format_swap_warning, has_swapped_sides
 from mt_dist.data.tokenization import tokenize_dataset
 from mt_dist.data.valid_sets import ValidSet, filter_held_out, read_valid_sets, tokenize_valid_set
 from mt_dist.data.vocabulary import train_tokenizers
@@ -37,6 +47,7 @@ from mt_dist.errors import InputError
 from mt_dist.storage.cache import CacheEntry, get_or_create_entry
 from mt_dist.storage.files import compute_cache_key, read_json, write_json
 from mt_dist.storage.run import SHORTLIST
+from mt_dist.storage.shortlist import Shortlist
 from mt_dist.text.normalize import normalize
 from mt_dist.text.special_tokens import EOS, UNK
 from mt_dist.text.tokenizer import Tokenizers
@@ -48,7 +59,8 @@ class PreparedData:
     tokenizers: Tokenizers
     train: ParallelDataset
     valid_sets: list[ValidSet]  # the first selects the best model
-    shortlist_path: Path
+    directory: Path  # the cache entry of the tokens
+    text_directories: list[Path]  # the cache entries of the cleaned corpora
     report: str
     digests: dict[str, str]  # of the pairs, independent of the files that they came from
 
@@ -56,10 +68,18 @@ class PreparedData:
     def valid_texts(self) -> ParallelTexts:
         return self.valid_sets[0].texts
 
+    @property
+    def shortlist_path(self) -> Path:
+        return self.directory / SHORTLIST
+
+    def load_statuses(self) -> np.ndarray:
+        """The FilterStatus [rows] of each row of the corpora."""
+        return np.load(self.directory / STATUSES_FILE, mmap_mode="r")
+
     @cached_property
     def target_counts(self) -> np.ndarray:
         """The frequency [vocab_size] of each target token. That of UNK is at least 1."""
-        counts = self.train.target.count_tokens(len(self.tokenizers.target))
+        counts = np.load(self.directory / "target_counts.npy")
         counts[EOS] = len(self.train)
         counts[UNK] += 1
         return counts
@@ -67,10 +87,11 @@ class PreparedData:
 
 @dataclass
 class _CleanedCorpora:
-    """The result of step 1. Step 2 runs only if a later step misses the cache."""
+    """The result of steps 1 and 2. Step 3 runs only if a later step misses the cache."""
 
     config: DataConfig
     entries: list[CacheEntry]
+    noise_entries: list[CacheEntry]  # empty if `data.filter` is off
     description: str
 
     @property
@@ -78,6 +99,7 @@ class _CleanedCorpora:
         config = self.config
         return [
             [entry.directory.name for entry in self.entries],
+            [x.directory.name for x in self.noise_entries if read_noise_summary(x).is_filtered],
             config.valid_pairs if config.holds_out else None,
             [config.max_pairs, config.seed, config.max_length, config.max_ratio],
             [bool(config.weights), config.min_valid_pairs],  # the weights affect only the plan
@@ -93,17 +115,31 @@ class _CleanedCorpora:
 
     @cached_property
     def statuses(self) -> np.ndarray:
-        statuses = classify_pairs(self.text_dataset, self.corpus_sizes, self.config)
+        statuses = classify_empty_pairs(self.text_dataset)
+        corpus_views = np.split(statuses, np.cumsum(self.corpus_sizes)[:-1])
+        for view, entry in zip(corpus_views, self.noise_entries, strict=False):
+            if read_noise_summary(entry).is_filtered:
+                view[:] = np.load(entry.directory / STATUSES_FILE)
+        statuses = select_pairs(self.text_dataset, statuses, self.corpus_sizes, self.config)
         _require_retained_pairs(statuses, self.description)
         return statuses
 
 
-def prepare(config: DataConfig, tokenizers: Tokenizers | None = None) -> PreparedData:
-    """Clean, filter and tokenize the corpora. Without `tokenizers`, train new ones."""
+def prepare(
+    config: DataConfig,
+    tokenizers: Tokenizers | None = None,
+    parent_shortlist: Shortlist | None = None,
+) -> PreparedData:
+    """Clean, filter and tokenize the corpora. Without `tokenizers`, train new ones.
+
+    With `parent_shortlist`, the report warns of a corpus whose sides are the parent's in reverse.
+    """
     corpora = [open_corpus(name, config) for name in config.train]
     valid_texts = read_valid_sets(config)
     description = ", ".join(corpus.name for corpus in corpora)
-    cleaned = _CleanedCorpora(config, [clean_corpus(x, config) for x in corpora], description)
+    text_entries = [clean_corpus(corpus, config) for corpus in corpora]
+    noise_entries = [filter_noise(x, config) for x in text_entries if config.filter != "off"]
+    cleaned = _CleanedCorpora(config, text_entries, noise_entries, description)
     tokenizers = tokenizers or _get_or_train_tokenizers(cleaned, config)
 
     key = [cleaned.cache_key_inputs, tokenizers.digest, config.augmentation_rates]
@@ -115,12 +151,17 @@ def prepare(config: DataConfig, tokenizers: Tokenizers | None = None) -> Prepare
     train_hashes = np.load(entry.directory / "hashes.npy", mmap_mode="r")
     overlap = isin_sorted(hash_sentences([normalize(line) for line in sources]), train_hashes)
     statistics = msgspec.convert(metadata["statistics"], CorpusStatistics)
-    report = f"Data: {description}\n{format_report(statistics, config, tokenizers, overlap)}"
+    report = [f"Data: {description}", format_report(statistics, config, tokenizers, overlap)]
+    for name, noise_entry in zip(config.train, noise_entries, strict=False):
+        report.append(format_noise_summary(read_noise_summary(noise_entry), name, config))
     mixture, digest = None, metadata["digest"]
     if config.weights:
         mixture = Mixture.from_weights(config.weights, config.train, metadata["retained_counts"])
-        report += f"\n{mixture.format_report(config.train)}"
+        report.append(mixture.format_report(config.train))
         digest = compute_cache_key(digest, mixture.corpus_sizes)
+    for name, text_entry in zip(config.train, text_entries, strict=True):
+        if parent_shortlist and has_swapped_sides(text_entry, tokenizers.target, parent_shortlist):
+            report.append(format_swap_warning(name, config))
     return PreparedData(
         config=config,
         tokenizers=tokenizers,
@@ -129,8 +170,9 @@ def prepare(config: DataConfig, tokenizers: Tokenizers | None = None) -> Prepare
             tokenize_valid_set(name, valid_texts[name], tokenizers, config)
             for name in config.valid_names
         ],
-        shortlist_path=entry.directory / SHORTLIST,
-        report=report,
+        directory=entry.directory,
+        text_directories=[text_entry.directory for text_entry in text_entries],
+        report="\n".join(report),
         digests={"data.train": digest, "data.valid": compute_cache_key(sources, targets)},
     )
 
@@ -159,21 +201,25 @@ def _write_tokens(
         path.unlink()
 
     sizes = cleaned.corpus_sizes
-    is_retained = np.split(statuses == FilterStatus.RETAINED, np.cumsum(sizes)[:-1])
-    retained_counts = [int(rows.sum()) for rows in is_retained]
+    is_retained = statuses == FilterStatus.RETAINED
+    retained_counts = [int(rows.sum()) for rows in np.split(is_retained, np.cumsum(sizes)[:-1])]
     vocab_sizes = len(tokenizers.source), len(tokenizers.target)
-    build_shortlist(dataset, retained_counts, *vocab_sizes).save(directory / SHORTLIST)
-    held_out = get_texts(text_dataset, np.flatnonzero(statuses == FilterStatus.HELD_OUT))
-    write_json(directory / "held_out.json", filter_held_out(held_out, tokenizers, config))
-    source_hashes = read_column(text_dataset, "source_hash")[statuses == FilterStatus.RETAINED]
-    np.save(directory / "hashes.npy", np.sort(source_hashes))
-
-    statistics = compute_statistics(dataset, statuses, text_dataset.data.column("line"), sizes)
-    digest = compute_cache_key(dataset.source.compute_digest(), dataset.target.compute_digest())
+    with ThreadPoolExecutor() as executor:  # for the passes over all tokens, which release the GIL
+        digests = [executor.submit(x.compute_digest) for x in (dataset.source, dataset.target)]
+        target_counts = executor.submit(dataset.target.count_tokens, vocab_sizes[1])
+        shortlist = executor.submit(build_shortlist, dataset, retained_counts, *vocab_sizes)
+        held_out = get_texts(text_dataset, np.flatnonzero(statuses == FilterStatus.HELD_OUT))
+        write_json(directory / "held_out.json", filter_held_out(held_out, tokenizers, config))
+        source_hashes = read_column(text_dataset, "source_hash")[is_retained]
+        np.save(directory / "hashes.npy", np.sort(source_hashes))
+        np.save(directory / STATUSES_FILE, statuses)
+        statistics = compute_statistics(dataset, statuses, text_dataset.data.column("line"), sizes)
+    shortlist.result().save(directory / SHORTLIST)
+    np.save(directory / "target_counts.npy", target_counts.result())
     return {
         "about": cleaned.description,
         "statistics": statistics,
-        "digest": digest,
+        "digest": compute_cache_key(*(digest.result() for digest in digests)),
         "retained_counts": retained_counts,
     }
 

@@ -8,9 +8,11 @@ from msgspec import Struct
 from mt_dist.config import DataConfig
 from mt_dist.data.dataset import ParallelDataset, TokenizedColumn
 from mt_dist.data.filtering import FilterStatus
+from mt_dist.data.noise.corpus_filter import MIN_PAIRS, NoiseSummary
 from mt_dist.text.tokenizer import Tokenizers
 
 MAX_EXAMPLES = 5
+MIN_HINTED_FRACTION = 0.01  # of the pairs, for the hint to raise `data.max_length`
 
 
 class DroppedPairs(Struct, frozen=True):
@@ -63,6 +65,11 @@ def format_report(
         FilterStatus.SAME_AS_HELD_OUT: "share a sentence with the held-out sample",
         FilterStatus.NOT_SAMPLED: f"outside the sample of data.max_pairs={config.max_pairs}",
         FilterStatus.MALFORMED: "malformed rows, such as with a stray delimiter",
+        FilterStatus.UNTRANSLATED: "untranslated: both sides are in one language",
+        FilterStatus.SWAPPED: "swapped: each side is in the other's language",
+        FilterStatus.UNRELATED: "unrelated: misaligned, or in a third language",
+        FilterStatus.TRUNCATED: "truncated: a side translates only a part of the other",
+        FilterStatus.REPEATED: "repeated: further copies of a frequent pair",
     }
     lines = [f"Pairs: {statistics.read_count:,} read, {statistics.retained_count:,} kept"]
     for dropped in statistics.dropped:
@@ -72,6 +79,9 @@ def format_report(
         )
         examples += ", ..." if dropped.count > MAX_EXAMPLES else ""
         lines.append(f"  {dropped.count:>9,}  {reasons[dropped.status]} (lines {examples})")
+    too_long_count = sum(x.count for x in statistics.dropped if x.status == FilterStatus.TOO_LONG)
+    if (fraction := too_long_count / statistics.read_count) >= MIN_HINTED_FRACTION:
+        lines.append(f"To keep the {fraction:.1%} that are too long, raise data.max_length")
     for language, lengths in (
         (config.source, statistics.source_lengths),
         (config.target, statistics.target_lengths),
@@ -89,6 +99,15 @@ def format_report(
         "source sentence that is also in training"
     )
     return "\n".join(lines)
+
+
+def format_noise_summary(summary: NoiseSummary, name: str, config: DataConfig) -> str:
+    if summary.noise_rate is None:
+        outcome = f"not filtered, with under {MIN_PAIRS[config.filter]:,} distinct sentence pairs"
+    else:
+        decision = "filtered" if summary.is_filtered else "so not filtered"
+        outcome = f"about {summary.noise_rate:.0%}, {decision}"
+    return f"Noise{f' in {name}' if len(config.train) > 1 else ''}: {outcome}"
 
 
 def _summarize_lengths(column: TokenizedColumn) -> LengthStatistics:

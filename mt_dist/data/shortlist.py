@@ -24,7 +24,7 @@ def build_shortlist(
     pair_indices = _draw_sample(dataset, corpus_sizes)
     counts = np.bincount(np.concatenate(dataset.target.get_sentences(pair_indices)))
     common = np.argsort(-counts, kind="stable")[:COMMON_COUNT]
-    source_ids, target_ids, probabilities = estimate_translation_probabilities(
+    source_ids, target_ids, probabilities, _ = estimate_translation_probabilities(
         dataset, pair_indices, target_vocab_size
     )
     weights = probabilities * (THRESHOLD / MIN_EXPECTED_COUNT)
@@ -54,7 +54,8 @@ def _draw_sample(dataset: ParallelDataset, corpus_sizes: list[int]) -> np.ndarra
     """Equally many pairs of each corpus, so that a small one's vocabulary is not lost."""
     rng = np.random.default_rng(0)
     ranks = np.concatenate([rng.permutation(np.arange(n, dtype=np.int32)) for n in corpus_sizes])
-    order = ranks.argsort(kind="stable")[:SAMPLE_TOKENS]
+    candidates = np.flatnonzero(ranks < SAMPLE_TOKENS // 2)  # a target has a token and EOS
+    order = candidates[ranks[candidates].argsort(kind="stable")]
     return order[: dataset.target.lengths[order].cumsum().searchsorted(SAMPLE_TOKENS) + 1]
 
 
@@ -65,8 +66,9 @@ def _build_table(
     order = np.lexsort((-weights, source_ids))
     rows = source_ids[order]
     columns = np.arange(len(rows)) - rows.searchsorted(rows)
-    fits = columns < shape[1]
+    column_mask = columns < shape[1]
+    rows, columns, order = rows[column_mask], columns[column_mask], order[column_mask]
     table, table_weights = np.full(shape, EOS), np.zeros(shape)
-    table[rows[fits], columns[fits]] = target_ids[order[fits]]
-    table_weights[rows[fits], columns[fits]] = weights[order[fits]].clip(max=THRESHOLD)
+    table[rows, columns] = target_ids[order]
+    table_weights[rows, columns] = weights[order].clip(max=THRESHOLD)
     return table, table_weights

@@ -1,4 +1,4 @@
-"""Step 4: tokenize the retained pairs, apply the length filters, and augment."""
+"""Step 5: tokenize the retained pairs, apply the length filters, and augment."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Step 3: train the tokenizers on the retained pairs."""
+"""Step 4: train the tokenizers on the retained pairs."""
 
 import json
 import tempfile

@@ -24,6 +24,7 @@ class TranslationProbabilities(NamedTuple):
     source_ids: np.ndarray
     target_ids: np.ndarray
     probabilities: np.ndarray
+    counts: np.ndarray  # the expected number of links
 
 
 def estimate_translation_probabilities(
@@ -51,7 +52,7 @@ def estimate_translation_probabilities(
             counts[entries] += np.bincount(links.ravel(), posteriors.ravel())
         totals = np.bincount(source_ids, counts).astype(np.float32).clip(min=1e-30)
         probabilities = counts / totals[source_ids]
-    return TranslationProbabilities(source_ids, target_ids, probabilities)
+    return TranslationProbabilities(source_ids, target_ids, probabilities, counts)
 
 
 def _draw_links(

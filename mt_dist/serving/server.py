@@ -10,7 +10,7 @@ from typing import Any
 import uvicorn
 
 from mt_dist.config.serving import API_KEY_VARIABLE, ServingConfig
-from mt_dist.errors import InputError, name_os_errors
+from mt_dist.errors import InputError, set_error_filename
 from mt_dist.inference.translator import Translator
 from mt_dist.serving.app import create_app
 
@@ -41,6 +41,6 @@ def serve_models(
 
 def _bind_socket(host: str, port: int) -> socket.socket:
     """Bind here, not in uvicorn, to report an error as other commands do and to resolve port 0."""
-    with name_os_errors(f"{host}:{port}"):
+    with set_error_filename(f"{host}:{port}"):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)

@@ -20,11 +20,12 @@ from mt_dist.storage.files import (
 from mt_dist.storage.locks import hold_lock
 
 # Part of every key. Increment it when the output of reading, cleaning or tokenizing changes.
-PREPARATION_VERSION = 4
+PREPARATION_VERSION = 5
 EVALUATIONS = "evaluations"
 METADATA = "entry.json"
 _EVALUATION_NAME = re.compile(r"[a-z]+-[0-9a-f]{20}\.(txt|json)")
-_ENTRY_NAME = re.compile(r"\.?((?:model|text|tokenizer|tokens)-[0-9a-f]{20})(\.\w+\.partial)?")
+_ENTRY_KINDS = "model|noise|plan|text|tokenizer|tokens"
+_ENTRY_NAME = re.compile(rf"\.?((?:{_ENTRY_KINDS})-[0-9a-f]{{20}})(\.\w+\.partial)?")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def get_or_create_entry(
 
     The metadata's `about` key is the description that `mt-dist cache list` shows.
     """
-    directory = cache_directory / f"{kind}-{compute_cache_key(PREPARATION_VERSION, key_inputs)}"
+    directory = _get_entry_directory(cache_directory, kind, key_inputs)
     entry = CacheEntry(directory)
     if not entry.is_complete():
         with _lock_entry(cache_directory, directory.name):
@@ -69,6 +70,12 @@ def get_or_create_entry(
             if not directory.exists():  # another process may have created it during the wait
                 _write_entry(directory, create)
     return entry
+
+
+def discard_entry(cache_directory: Path, kind: str, key_inputs: Any) -> None:
+    directory = _get_entry_directory(cache_directory, kind, key_inputs)
+    if directory.exists():
+        _clear_entry(directory)
 
 
 def list_entries(cache_directory: Path) -> list[EntrySummary]:
@@ -86,12 +93,20 @@ def clear_cache(cache_directory: Path) -> None:
     """Remove all entries, including partial ones. Unrelated files stay."""
     matches = (_ENTRY_NAME.fullmatch(path.name) for path in cache_directory.glob("*"))
     for name in {match[1] for match in matches if match}:
-        with _lock_entry(cache_directory, name):
-            _remove_partial_entries(cache_directory / name)
-            if (cache_directory / name).exists():
-                _remove_entry(cache_directory / name)
+        _clear_entry(cache_directory / name)
     for path in _list_evaluation_files(cache_directory):
         remove_path(path)
+
+
+def _get_entry_directory(cache_directory: Path, kind: str, key_inputs: Any) -> Path:
+    return cache_directory / f"{kind}-{compute_cache_key(PREPARATION_VERSION, key_inputs)}"
+
+
+def _clear_entry(directory: Path) -> None:
+    with _lock_entry(directory.parent, directory.name):
+        _remove_partial_entries(directory)
+        if directory.exists():
+            _remove_entry(directory)
 
 
 def _write_entry(directory: Path, create: Callable[[Path], dict[str, Any]]) -> None:

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from mt_dist.errors import FormatVersionError, InputError, name_os_errors
+from mt_dist.errors import FormatVersionError, InputError, set_error_filename
 
 # In a stored format, a name must not lead out of its directory.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
@@ -32,7 +32,7 @@ def atomic_path(path: Path, replace_directory: bool = True) -> Iterator[Path]:
     What it replaces keeps its permissions. Without `replace_directory`, a non-empty directory at
     `path` stays, and the rename raises OSError. What a killed write to `path` left is removed.
     """
-    with name_os_errors(path):
+    with set_error_filename(path):
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_writes(path)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mt_dist.errors import InputError, name_os_errors
+from mt_dist.errors import InputError, set_error_filename
 
 METRICS = "metrics.jsonl"
 
@@ -40,7 +40,7 @@ class MetricsWriter:
         self._file.truncate(min(size_bytes, self._file.tell()))
 
     def write(self, record: dict[str, Any]) -> None:
-        with name_os_errors(self._file.name):
+        with set_error_filename(self._file.name):
             self._file.write(json.dumps(record).encode() + b"\n")
 
     def sync(self) -> int:

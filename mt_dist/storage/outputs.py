@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mt_dist.config.validation import expand_path
-from mt_dist.errors import InputError, name_os_errors
+from mt_dist.errors import InputError, set_error_filename
 from mt_dist.storage.files import atomic_path, is_mt_dist_metadata
 from mt_dist.text.lines import COMPRESSED_OPENERS
 
@@ -38,7 +38,7 @@ def open_output(path: Path | None, *inputs: Path | None) -> Iterator[TextIO]:
     """None and `-` are stdout. A file is written atomically, and compressed by its suffix."""
     check_output_path(path, *inputs)
     if path is None or str(path) == "-":
-        with name_os_errors("standard output"):
+        with set_error_filename("standard output"):
             yield sys.stdout
         return
 
@@ -47,7 +47,10 @@ def open_output(path: Path | None, *inputs: Path | None) -> Iterator[TextIO]:
     if descriptor is not None or (path.exists() and not path.is_file()):
         # A pipe, a device, or a file that the shell has opened, as in `-o /dev/stdout >> log`.
         destination = path if descriptor is None else os.dup(descriptor)
-        with name_os_errors(path), open(destination, "a", encoding="utf-8", newline="\n") as file:  # noqa: PTH123
+        with (
+            set_error_filename(path),
+            open(destination, "a", encoding="utf-8", newline="\n") as file,  # noqa: PTH123
+        ):
             yield file
     else:
         opener = COMPRESSED_OPENERS.get(path.suffix.lower(), open)

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from mt_dist.config import Config, ConfigLayers
-from mt_dist.data.batch_sampler import plan_epoch
+from mt_dist.data.planner import EpochPlanner
 from mt_dist.data.prepare import PreparedData, prepare
 from mt_dist.environment import read_rank_environment
 from mt_dist.evaluation.metrics import check_bleu_available
@@ -46,7 +46,7 @@ def train(layers: ConfigLayers, directory: Path) -> tuple[Config, TrainState]:
         logger.info("%s", hardware.format_summary())
 
         # Before the process group exists, so that no rank times out while another prepares.
-        data = prepare(origin.config.data, origin.tokenizers)
+        data = prepare(origin.config.data, origin.tokenizers, origin.parent_shortlist)
         if origin.stored_run:
             run_directory.check_data_unchanged(origin.stored_run, data)
         logger.info("%s", data.report)
@@ -83,7 +83,8 @@ def _train_model(
     del start  # frees a second copy of the weights and of the optimizer's state
     logger.info("Model: %s parameters", f"{sum(p.numel() for p in model.parameters()):,}")
 
-    plan = plan_epoch(data.train, config.train, state.epoch)
+    planner = EpochPlanner(data, config.train)
+    plan = planner.get_plan(state.epoch)
     if schedule.is_finished(state, config.train, len(plan)) and state.is_validated:
         logger.info("This run is finished: %s", _format_summary(state, config, directory))
         return state
@@ -110,6 +111,7 @@ def _train_model(
                 context=context,
                 stop_request=stop_request,
                 state=state,
+                planner=planner,
                 plan=plan,
             ).train()
     logger.info("Finished: %s", _format_summary(state, config, directory))

@@ -9,6 +9,7 @@ from mt_dist.errors import InputError
 from mt_dist.storage import run
 from mt_dist.storage.checkpoint import list_checkpoints
 from mt_dist.storage.run import Run
+from mt_dist.storage.shortlist import Shortlist
 from mt_dist.text.tokenizer import Tokenizers
 from mt_dist.training import batch_scaling, fine_tuning
 
@@ -44,6 +45,10 @@ class RunOrigin:
         """None if the run trains its own."""
         model = self.stored_run or self.parent
         return model.tokenizers if model else None
+
+    @property
+    def parent_shortlist(self) -> Shortlist | None:
+        return self.parent.shortlist if self.parent else None
 
     def complete_config(self, epoch_token_count: int, gpu_count: int) -> Config:
         """`config` with the defaults that depend on the corpus and on the number of GPUs."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from mt_dist.config import TrainConfig
 from mt_dist.config.train import DEFAULT_INTERVAL
-from mt_dist.data.batch_sampler import EpochPlan, plan_epoch
+from mt_dist.data.batch_sampler import EpochPlan
+from mt_dist.data.planner import EpochPlanner
 from mt_dist.data.prepare import PreparedData
 from mt_dist.errors import TrainingInterrupted
 from mt_dist.storage.checkpoint import TrainState
@@ -39,6 +40,7 @@ class Trainer:
     context: DistributedContext
     stop_request: StopRequest
     state: TrainState
+    planner: EpochPlanner
     plan: EpochPlan  # of `state.epoch`
 
     def __post_init__(self) -> None:
@@ -73,7 +75,7 @@ class Trainer:
         if state.batch_index == len(self.plan):
             state.epoch, state.batch_index = state.epoch + 1, 0
             state.epoch_loss, state.epoch_tokens = 0.0, 0
-            self.plan = plan_epoch(self.data.train, config, state.epoch)
+            self.plan = self.planner.get_plan(state.epoch)
 
         learning_rate = schedule.compute_learning_rate(state.step + 1, self._get_progress(), config)
         dropout_rate = schedule.compute_dropout_rate(state.epoch, config)

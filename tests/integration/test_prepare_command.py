@@ -28,7 +28,7 @@ def test_cache_handles_sigkill_concurrent_jobs_and_clear(tmp_path):
     assert first == second and b"20,000 read" in first and not find_partial_files(cache)
 
     (cache / "notes.txt").write_text("mine")
-    assert run_cli("cache", "list", "--cache-dir", cache).count("synthetic") == 3
+    assert run_cli("cache", "list", "--cache-dir", cache).count("synthetic") == 4
     run_cli("cache", "clear", "--cache-dir", cache)
     assert sorted(path.name for path in cache.iterdir()) == ["locks", "notes.txt"]
 

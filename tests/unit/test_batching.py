@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 
 from mt_dist.config import TrainConfig
 from mt_dist.data import batch_sampler
-from mt_dist.data.batch_sampler import plan_epoch, split_evenly, split_into_micro_batches
+from mt_dist.data.batch_sampler import (
+    BUCKET_LENGTHS,
+    plan_epoch,
+    split_evenly,
+    split_into_micro_batches,
+)
 from mt_dist.data.collation import BatchShape, collate, get_bucket_shape, get_exact_shape
 from mt_dist.data.dataset import ParallelDataset, TokenizedColumn
 from mt_dist.text.special_tokens import EOS, PAD, pad_with_eos
@@ -113,3 +118,28 @@ def test_collation_matches_row_by_row_padding(indices, filler_rows, filler_colum
     expected[0][len(indices) :, 0] = EOS
     shape = BatchShape(*expected[0].shape, expected[1].shape[1])
     np.testing.assert_equal(collate(dataset, pair_indices, shape), expected)
+
+
+@given(st.integers(0, 99), st.integers(1, 300), st.integers(1, 3000), st.sampled_from([3, 20, 400]))
+def test_bucket_plan_equals_its_definition(seed, size, max_tokens, max_length):
+    """Stored runs resume over this order."""
+    source, target = np.random.default_rng(seed).integers(1, max_length, (2, size), np.int16)
+    pad_length, find_bucket = batch_sampler.round_up_to_bucket, BUCKET_LENGTHS.tolist().index
+
+    def get_sort_key(index):
+        source_bucket, target_bucket = (find_bucket(pad_length(x[index])) for x in (source, target))
+        return target_bucket, source_bucket * (-1) ** target_bucket, source[index], target[index]
+
+    rng, expected = np.random.default_rng(seed), []
+    order = sorted(rng.permutation(size), key=get_sort_key)
+    while order:
+        row_count, length = 0, 0
+        for index in order:
+            length = max(length, pad_length(max(source[index], target[index])))
+            if (row_count + 1) * length > max_tokens:
+                break
+            row_count += 1
+        row_count = batch_sampler.round_row_count(row_count)
+        expected, order = [*expected, order[:row_count]], order[row_count:]
+    plan = batch_sampler.batch_by_buckets(source, target, max_tokens, np.random.default_rng(seed))
+    assert [list(x) for x in plan] == [expected[x] for x in rng.permutation(len(expected))]

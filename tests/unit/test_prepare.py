@@ -10,6 +10,7 @@ from mt_dist.config import DataConfig
 from mt_dist.data import arrow, shortlist
 from mt_dist.data.prepare import prepare
 from mt_dist.errors import InputError
+from mt_dist.storage.shortlist import Shortlist
 
 
 @pytest.fixture
@@ -105,3 +106,11 @@ def test_shortlist_ranks_translation_first(config, monkeypatch):
     for french, english in ("jardin", "garden"), ("voitures", "cars"), ("mais", "but"):
         ((token,),) = data.tokenizers.source.encode([french])
         assert data.tokenizers.target.id_to_piece(table[token, 0]) == english
+
+
+def test_report_warns_of_each_corpus_whose_sides_are_swapped_against_the_parent(config):
+    parent = prepare(config)
+    swapped = f"{config.train[0]}.en::{config.train[0]}.fr"
+    mixed = replace(config, train=(config.train[0], swapped))
+    report = prepare(mixed, parent.tokenizers, Shortlist.load(parent.shortlist_path)).report
+    assert report.count("Warning") == 1 and f"the sides of {swapped} look swapped" in report
