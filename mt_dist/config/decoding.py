@@ -18,7 +18,7 @@ class DecodingConfig:
     )
     raw: bool = define_option(
         False,
-        "The bare model: no sentence splitting, truecasing, protected spans or loop blocking.",
+        "No pre- and postprocessing: no sentence splitting, truecasing, spans or loop blocking.",
     )
     batch_size: Annotated[int, Meta(ge=1, le=4096)] | None = define_option(
         None, "Sentences per batch. Unset, the backend chooses."

@@ -1,80 +1,213 @@
-"""The two ways from a line to the model's inputs, and from its outputs back to a line."""
+"""The two ways from lines to translations: with and without pre- and postprocessing."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
 
 from mt_dist.inference.backends.base import Backend
 from mt_dist.inference.batching import Batcher
-from mt_dist.inference.search.forced_decoding import compute_attention_weights
+from mt_dist.inference.search.forced_decoding import (
+    compute_attention_weights,
+    compute_token_log_probs,
+)
+from mt_dist.text.details import DetailedTranslation
 from mt_dist.text.glossary import Glossary
+from mt_dist.text.language_rules import load_language_rules
 from mt_dist.text.normalize import normalize
-from mt_dist.text.postprocessing import DecodedSegment
-from mt_dist.text.preprocessing import Preprocessor, Segment
-from mt_dist.text.segmentation import split_into_segments
+from mt_dist.text.pipeline.alignment import Alignment
+from mt_dist.text.pipeline.casing import CaseStyle
+from mt_dist.text.pipeline.confidence import ScoredSegment
+from mt_dist.text.pipeline.hypothesis import Hypothesis
+from mt_dist.text.pipeline.masking import join_parts
+from mt_dist.text.pipeline.plain_lines import parse_line
+from mt_dist.text.pipeline.preprocessing import Copy, Part, Preprocessor, Segment
+from mt_dist.text.pipeline.reporting import build_details
+from mt_dist.text.pipeline.restoration import Fragment, list_parts, restore
+from mt_dist.text.pipeline.retranslation import plan_split
+from mt_dist.text.pipeline.segmentation import split_into_segments
+from mt_dist.text.units import Span, TextUnit
+
+MAX_RETRANSLATION_DEPTH = 2
+
+type Beam = list[tuple[list[int], float]]  # output ids and their score, best first
+type Search = Callable[[list[list[int]]], list[Beam]]  # for any number of sources
+type DecodedPart = Copy | list[Hypothesis]  # the hypotheses of one segment, best first
 
 
-class Pipeline(Protocol):
-    def split_text(self, text: str) -> list[str | Segment]:
-        """Strings to copy and segments to translate."""
-
-    def decode_outputs(self, outputs: list[tuple[Segment, list[int]]]) -> list[str]:
-        """The translation of each segment, from the model's output ids."""
-
-    def join_parts(self, parts: list[str]) -> str: ...
+class Translation(NamedTuple):
+    text: str
+    score: float  # log-probability / tokens^length_penalty, averaged over the line's sentences
 
 
-class RawPipeline:
-    """The bare model. Only a line that exceeds its maximum length is split."""
+def translate_raw(lines: list[str], backend: Backend, search: Search) -> list[list[Translation]]:
+    """The n-best list of each normalized line. Only one over the maximum length is split."""
+    source, target = backend.tokenizers.source, backend.tokenizers.target
 
-    def __init__(self, backend: Backend) -> None:
-        self._tokenizers, self._max_length = backend.tokenizers, backend.max_length
+    def encode_line(text: str) -> list[list[int]]:
+        sources = source.encode([text])
+        if len(sources[0]) > backend.max_length:
+            rules = load_language_rules(backend.languages[0])
+            sources = source.encode(split_into_segments(text, source, backend.max_length, rules))
+        return list(filter(None, sources))
 
-    def split_text(self, text: str) -> list[str | Segment]:
-        text, tokenizer = normalize(text), self._tokenizers.source
-        sources = tokenizer.encode([text])
-        if len(sources[0]) > self._max_length:
-            sources = tokenizer.encode(split_into_segments(text, tokenizer, self._max_length))
-        return [Segment(ids) for ids in sources if ids]
+    def join_segments(choices: Sequence[tuple[list[int], float]]) -> Translation:
+        text = " ".join(filter(None, (target.decode(ids) for ids, _ in choices)))
+        return Translation(text, _average([score for _, score in choices]))
 
-    def decode_outputs(self, outputs: list[tuple[Segment, list[int]]]) -> list[str]:
-        return [self._tokenizers.target.decode(ids) for _, ids in outputs]
-
-    def join_parts(self, parts: list[str]) -> str:
-        return " ".join(filter(None, parts))
+    encoded = [encode_line(normalize(line)) for line in lines]
+    beams = iter(search(list(chain.from_iterable(encoded))))
+    return [list(map(join_segments, _list_ranks([*islice(beams, len(x))]))) for x in encoded]
 
 
 class TextPipeline:
-    """The default: see docs/text.md."""
+    """Runs the model between the steps of `mt_dist.text.pipeline`. See docs/text.md."""
 
-    def __init__(self, backend: Backend, batcher: Batcher, glossary: Glossary | None) -> None:
+    def __init__(self, backend: Backend, batcher: Batcher) -> None:
         self._backend, self._batcher = backend, batcher
         self._preprocessor = Preprocessor(
-            backend.tokenizers,
-            backend.max_length,
-            backend.languages,
-            _has_placeholders(backend),
-            glossary,
+            backend.tokenizers, backend.max_length, backend.languages, _has_placeholders(backend)
         )
 
-    def split_text(self, text: str) -> list[str | Segment]:
-        return self._preprocessor.split_text(text)
+    def translate_lines(
+        self, lines: list[str], search: Search, glossaries: Sequence[Glossary]
+    ) -> list[list[Translation]]:
+        """The n-th translation of a line joins the n-th hypothesis of each of its segments."""
+        decoded = self._decode(self._split_lines(lines, glossaries), search)
+        return [
+            [Translation(join_parts(parts), score) for parts, score in ranked]
+            for ranked in self._restore_units(decoded)
+        ]
 
-    def decode_outputs(self, outputs: list[tuple[Segment, list[int]]]) -> list[str]:
-        tokenizers = self._backend.tokenizers
-        decoded = [DecodedSegment(segment, ids, tokenizers) for segment, ids in outputs]
+    def translate_units(
+        self, units: list[TextUnit], search: Search, glossaries: Sequence[Glossary]
+    ) -> list[TextUnit]:
+        decoded = self._decode(
+            [self._preprocessor.split_unit(x, glossaries) for x in units], search
+        )
+        return [TextUnit.from_parts(ranked[0][0]) for ranked in self._restore_units(decoded)]
 
+    def translate_detailed(
+        self, lines: list[str], search: Search, glossaries: Sequence[Glossary]
+    ) -> list[DetailedTranslation]:
+        vocabulary = self._preprocessor.vocabulary
+        return [build_details(x, vocabulary) for x in self.score_lines(lines, search, glossaries)]
+
+    def score_lines(
+        self, lines: list[str], search: Search, glossaries: Sequence[Glossary] = ()
+    ) -> list[list[Copy | ScoredSegment]]:
+        """The parts of each line's best translation, with their attention and probabilities."""
+        decoded = self._decode(self._split_lines(lines, glossaries), search)
+        best = [part[0] for parts in decoded for part in parts if not isinstance(part, Copy)]
+        attention = self._force_decode(compute_attention_weights, best)
+        log_probs = self._force_decode(compute_token_log_probs, best)
+
+        def score_segment(hypothesis: Hypothesis) -> ScoredSegment:
+            alignment = hypothesis.align_words(attention[hypothesis])
+            fragments = self._restore(hypothesis, alignment if hypothesis.needs_attention else None)
+            token_log_probs = log_probs[hypothesis][: len(hypothesis.ids) + 1]
+            return ScoredSegment(
+                hypothesis, fragments, alignment, attention[hypothesis], token_log_probs, []
+            )
+
+        return [
+            [x if isinstance(x, Copy) else score_segment(x[0]) for x in parts] for parts in decoded
+        ]
+
+    def _split_lines(self, lines: list[str], glossaries: Sequence[Glossary]) -> list[list[Part]]:
+        split_unit = self._preprocessor.split_unit
+        return [split_unit(unit, glossaries, origin) for unit, origin in map(parse_line, lines)]
+
+    def _decode(
+        self, units: list[list[Part]], search: Search, depth: int = 0
+    ) -> list[list[DecodedPart]]:
+        """Translate all segments in batches, and then again in parts those that lost content."""
+        tokenizers, preprocessor = self._backend.tokenizers, self._preprocessor
+        segments = [part for parts in units for part in parts if isinstance(part, Segment)]
+        beams = [
+            [Hypothesis(segment, *output, tokenizers, preprocessor.target_rules) for output in beam]
+            for segment, beam in zip(segments, search([x.ids for x in segments]), strict=True)
+        ]
+        results: list[list[DecodedPart]] = [[beam] for beam in beams]
+        if depth < MAX_RETRANSLATION_DEPTH:
+            plans = (plan_split(beam[0], preprocessor.source_rules) for beam in beams)
+            splits = {row: split for row, split in enumerate(plans) if split}
+            parts = [
+                preprocessor.split_at_offsets(segments[x].source, splits[x].offsets) for x in splits
+            ]
+            for row, decoded in zip(
+                splits, parts and self._decode(parts, search, depth + 1), strict=True
+            ):
+                token_count = sum(len(x[0].ids) for x in decoded if not isinstance(x, Copy))
+                if token_count >= splits[row].min_token_count:
+                    results[row] = decoded
+        remaining = iter(results)
+        return [
+            [x for part in parts for x in ([part] if isinstance(part, Copy) else next(remaining))]
+            for parts in units
+        ]
+
+    def _restore_units(
+        self, units: list[list[DecodedPart]]
+    ) -> Iterator[list[tuple[list[str | Span], float]]]:
+        """For each unit and each rank, the parts of the output and its score."""
+        beams = [[part for part in parts if not isinstance(part, Copy)] for parts in units]
         # Few outputs need attention, so a second pass over those costs less than recording it all.
-        def restore_batch(rows: list[int]) -> list[str]:
-            sources = [decoded[row].segment.ids for row in rows]
-            targets = tokenizers.target.encode([decoded[row].text for row in rows])
-            weights = compute_attention_weights(self._backend, sources, targets)
-            return [decoded[row].restore(x) for row, x in zip(rows, weights, strict=True)]
+        unaligned = [x for beam in chain.from_iterable(beams) for x in beam if x.needs_attention]
+        attention = self._force_decode(compute_attention_weights, unaligned)
 
-        lengths = {row: len(x.segment.ids) for row, x in enumerate(decoded) if x.needs_attention}
-        aligned = self._batcher.map_batches(restore_batch, lengths)
-        return [aligned[row] if row in aligned else x.restore() for row, x in enumerate(decoded)]
+        def restore_hypothesis(hypothesis: Hypothesis) -> Sequence[str | Span]:
+            segment, weights = hypothesis.segment, attention.get(hypothesis)
+            if weights is not None:
+                return list_parts(self._restore(hypothesis, hypothesis.align_words(weights)))
+            if segment.substitutions or segment.style is not CaseStyle.SENTENCE_CASE:
+                return list_parts(self._restore(hypothesis, None))
+            return [hypothesis.text]
 
-    def join_parts(self, parts: list[str]) -> str:
-        return "".join(parts)
+        def join_rank(parts: list[DecodedPart], choices: Sequence[Hypothesis]) -> list[str | Span]:
+            outputs = map(restore_hypothesis, choices)
+            return [
+                text
+                for x in parts
+                for text in (
+                    x.source.unmask(x.is_verbatim) if isinstance(x, Copy) else next(outputs)
+                )
+            ]
+
+        for parts, unit_beams in zip(units, beams, strict=True):
+            ranks = _list_ranks(unit_beams)
+            yield [(join_rank(parts, x), _average([y.score for y in x])) for x in ranks]
+
+    def _restore(self, hypothesis: Hypothesis, alignment: Alignment | None) -> list[Fragment]:
+        preprocessor = self._preprocessor
+        return restore(hypothesis, alignment, preprocessor.target_rules, preprocessor.vocabulary)
+
+    def _force_decode(
+        self,
+        compute: Callable[..., Sequence[np.ndarray] | np.ndarray],
+        hypotheses: list[Hypothesis],
+    ) -> dict[Hypothesis, np.ndarray]:
+        """Apply a function of `forced_decoding` to `hypotheses` in batches."""
+
+        def compute_batch(rows: list[int]) -> list[np.ndarray]:
+            batch = [hypotheses[row] for row in rows]
+            return list(
+                compute(self._backend, [x.segment.ids for x in batch], [x.ids for x in batch])
+            )
+
+        lengths = {row: len(x.segment.ids) for row, x in enumerate(hypotheses)}
+        results = self._batcher.map_batches(compute_batch, lengths)
+        return {hypotheses[row]: result for row, result in results.items()}
+
+
+def _list_ranks[Choice](beams: list[list[Choice]]) -> list[tuple[Choice, ...]]:
+    """The n-th choice of every beam, for each n. A line without segments has one translation."""
+    return list(zip(*beams, strict=False)) if beams else [()]
+
+
+def _average(scores: list[float]) -> float:
+    return sum(scores) / len(scores) if scores else 0.0
 
 
 def _has_placeholders(backend: Backend) -> bool:

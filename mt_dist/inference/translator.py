@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,28 +16,22 @@ from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import Backend
 from mt_dist.inference.batching import WINDOW_LINES, create_batcher, split_into_windows
 from mt_dist.inference.models import open_backend
-from mt_dist.inference.pipelines import Pipeline, RawPipeline, TextPipeline
+from mt_dist.inference.pipelines import Beam, Search, TextPipeline, Translation, translate_raw
 from mt_dist.inference.search.beam import beam_search
 from mt_dist.inference.search.forced_decoding import (
     compute_attention_weights,
     compute_token_log_probs,
 )
 from mt_dist.inference.search.greedy import greedy_search
+from mt_dist.text.details import DetailedTranslation
 from mt_dist.text.glossary import Glossary, GlossarySource
 from mt_dist.text.lines import check_line_length
 from mt_dist.text.normalize import normalize
-from mt_dist.text.preprocessing import Segment
 from mt_dist.text.special_tokens import EOS
+from mt_dist.text.units import TextUnit
 
-TRANSLATION_VERSION = 2  # for caches: increment it when a model's default translations change
+TRANSLATION_VERSION = 3  # for caches: increment it when a model's default translations change
 MAX_UNSEGMENTED_TOKENS = 2048  # for scoring and attention, which cannot segment a line
-
-type Beam = list[tuple[list[int], float]]  # output ids and their score, best first
-
-
-class Translation(NamedTuple):
-    text: str
-    score: float  # log-probability / tokens^length_penalty, averaged over the line's sentences
 
 
 class PairScore(NamedTuple):
@@ -53,9 +48,10 @@ class Attention(NamedTuple):
 class Translator:
     """Translates with a bundle (onnxruntime) or a run (PyTorch). Thread-safe.
 
-    `glossary` maps terms to their translations, or names a TSV file that does. `raw=True` turns
-    off all text processing but normalization. `sample=True` draws each token at random, as
-    `top_k`, `temperature` and `seed` specify.
+    `glossary` maps terms to their translations, or names a TSV or CSV file that does. A method's
+    own `glossary` adds to it, and has priority. `raw=True` turns off all text processing but
+    normalization. `sample=True` draws each token at random, as `top_k`, `temperature` and `seed`
+    specify.
     """
 
     def __init__(
@@ -84,11 +80,6 @@ class Translator:
         self._sampling = _create_sampling_config(
             sample, config.beam, top_k=top_k, temperature=temperature, seed=seed
         )
-        if raw and glossary is not None:
-            raise InputError(
-                "a glossary cannot be combined with raw, which turns off text processing"
-            )
-        terms = None if glossary is None else Glossary(glossary)
         self.backend, worker_count = (
             open_backend(model, device, config.threads or get_usable_core_count())
             if isinstance(model, str | Path)
@@ -97,37 +88,70 @@ class Translator:
         self.beam, self.length_penalty, self.raw = config.beam, config.length_penalty, raw
         self._batcher = create_batcher(self.backend, self.beam, config.batch_size, worker_count)
         self.batch_size = self._batcher.max_rows
-        self._pipeline: Pipeline = (
-            RawPipeline(self.backend) if raw else TextPipeline(self.backend, self._batcher, terms)
-        )
+        self._glossaries: list[Glossary] = []
+        self._glossaries = self._list_glossaries(glossary)
+        self._pipeline = None if raw else TextPipeline(self.backend, self._batcher)
 
-    def translate(self, lines: Iterable[str]) -> list[str]:
+    def translate(
+        self, lines: Iterable[str], *, glossary: GlossarySource | None = None
+    ) -> list[str]:
         """One translation for each line, in order."""
-        return list(self.stream(lines))
+        return list(self.stream(lines, glossary=glossary))
 
-    def stream(self, lines: Iterable[str], window: int = WINDOW_LINES) -> Iterator[str]:
+    def stream(
+        self,
+        lines: Iterable[str],
+        window: int = WINDOW_LINES,
+        *,
+        glossary: GlossarySource | None = None,
+    ) -> Iterator[str]:
         """Translate lazily, reading at most `window` lines ahead."""
         _check_range("window", window, 1, math.inf)
+        glossaries = self._list_glossaries(glossary)
         for texts in split_into_windows(_check_lines(lines), len, window):
-            ranked_lines = self._translate_window(texts, 1, is_greedy=self.beam == 1)
-            yield from (ranked[0].text for ranked in ranked_lines)
+            yield from (x[0].text for x in self._translate_window(texts, self._search, glossaries))
 
-    def nbest(self, lines: Iterable[str], count: int | None = None) -> list[list[Translation]]:
+    def nbest(
+        self,
+        lines: Iterable[str],
+        count: int | None = None,
+        *,
+        glossary: GlossarySource | None = None,
+    ) -> list[list[Translation]]:
         """The `count` best translations of each line, best first. The default is the beam size."""
         if self._sampling:
             raise InputError("an n-best list cannot be combined with sample")
         count = self.beam if count is None else count
         _check_range(f"n-best count at beam={self.beam}", count, 1, self.beam)
+        search, glossaries = partial(self._search, count=count), self._list_glossaries(glossary)
         windows = split_into_windows(_check_lines(lines), len, max(1, WINDOW_LINES // count))
-        return [ranked for texts in windows for ranked in self._translate_window(texts, count)]
+        return [x for texts in windows for x in self._translate_window(texts, search, glossaries)]
+
+    def translate_detailed(
+        self, lines: Iterable[str], *, glossary: GlossarySource | None = None
+    ) -> list[DetailedTranslation]:
+        """The result of `translate` for each line, with its alignment, confidence and warnings."""
+        translate = self._get_pipeline("a detailed result").translate_detailed
+        glossaries = self._list_glossaries(glossary)
+        windows = split_into_windows(_check_lines(lines), len)
+        return [x for texts in windows for x in translate(texts, self._search, glossaries)]
+
+    def translate_units(
+        self, units: Iterable[TextUnit], *, glossary: GlossarySource | None = None
+    ) -> list[TextUnit]:
+        """One translation for each unit, in order. `mt_dist.text.units` states the guarantees."""
+        translate = self._get_pipeline("a document").translate_units
+        glossaries = self._list_glossaries(glossary)
+        windows = split_into_windows(_check_units(units), lambda unit: len(unit.text))
+        return [x for window in windows for x in translate(window, self._search, glossaries)]
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
-        """The bare model's log-probability of each target, given its source."""
+        """The log-probability of each target given its source, without pre- and postprocessing."""
         windows = split_into_windows(_pair_lines(sources, targets), lambda x: sum(map(len, x)))
         return [score for pairs in windows for score in self._score_window(pairs)]
 
     def attention(self, line: str) -> Attention:
-        """The attention weights of the bare model's greedy translation of one unsegmented line."""
+        """The attention of the greedy translation of one line, without pre- and postprocessing."""
         tokenizers = self.backend.tokenizers
         (source,) = tokenizers.source.encode([normalize(text) for text in _check_lines([line])])
         _check_range("sentence's number of tokens", len(source), 1, MAX_UNSEGMENTED_TOKENS)
@@ -138,54 +162,46 @@ class Translator:
             compute_attention_weights(self.backend, [source], [target])[0],
         )
 
-    def _translate_window(
-        self, texts: list[str], count: int, is_greedy: bool = False
-    ) -> Iterator[list[Translation]]:
-        """Split the texts into segments, translate all segments in batches, and join them again."""
-        split_texts = [self._pipeline.split_text(text) for text in texts]
-        segments = [part for parts in split_texts for part in parts if isinstance(part, Segment)]
-        beams = self._search_segments(segments, count, is_greedy)
-        nbest_lists = iter(self._decode_beams(segments, beams))
-        for parts in split_texts:
-            segment_count = sum(isinstance(part, Segment) for part in parts)
-            yield self._join_segments(parts, list(islice(nbest_lists, segment_count)))
+    def _get_pipeline(self, feature: str) -> TextPipeline:
+        if self._pipeline is None:
+            raise _build_raw_error(feature)
+        return self._pipeline
 
-    def _search_segments(self, segments: list[Segment], count: int, is_greedy: bool) -> list[Beam]:
+    def _list_glossaries(self, glossary: GlossarySource | None) -> list[Glossary]:
+        """`glossary`, and then the constructor's."""
+        if glossary is None:
+            return self._glossaries
+        if self.raw:
+            raise _build_raw_error("a glossary")
+        if not isinstance(glossary, Glossary):
+            glossary = Glossary(glossary, self.backend.languages)
+        return [glossary, *self._glossaries]
+
+    def _translate_window(
+        self, lines: list[str], search: Search, glossaries: list[Glossary]
+    ) -> list[list[Translation]]:
+        if self._pipeline is None:
+            return translate_raw(lines, self.backend, search)
+        return self._pipeline.translate_lines(lines, search, glossaries)
+
+    def _search(self, sources: list[list[int]], count: int | None = None) -> list[Beam]:
+        """The `count` best outputs of each source. Without `count`, one with an arbitrary score."""
         backend, penalty, is_constrained = self.backend, self.length_penalty, not self.raw
 
         def search_batch(rows: list[int]) -> list[Beam]:
-            sources = [segments[row].ids for row in rows]
-            if is_greedy:  # it computes no score, and `stream` reads none
-                outputs = greedy_search(backend, sources, is_constrained, self._sampling)
+            batch = [sources[row] for row in rows]
+            if count is None and self.beam == 1:  # faster, because it computes no score
+                outputs = greedy_search(backend, batch, is_constrained, self._sampling)
                 return [[(ids, 0.0)] for ids in outputs]
             return [
-                [(ids, log_prob / length**penalty) for ids, log_prob, length in beam[:count]]
-                for beam in beam_search(backend, sources, self.beam, penalty, is_constrained)
+                [(ids, log_prob / length**penalty) for ids, log_prob, length in beam[: count or 1]]
+                for beam in beam_search(backend, batch, self.beam, penalty, is_constrained)
             ]
 
-        lengths = {row: len(segment.ids) for row, segment in enumerate(segments)}
-        beams = self._batcher.map_batches(search_batch, lengths, self.beam)
-        return [beams[row] for row in range(len(segments))]
-
-    def _decode_beams(self, segments: list[Segment], beams: list[Beam]) -> list[list[Translation]]:
-        outputs = [(x, ids) for x, beam in zip(segments, beams, strict=True) for ids, _ in beam]
-        texts = iter(self._pipeline.decode_outputs(outputs))
-        return [[Translation(next(texts), score) for _, score in beam] for beam in beams]
-
-    def _join_segments(
-        self, parts: list[str | Segment], nbest_lists: list[list[Translation]]
-    ) -> list[Translation]:
-        """The n-th translation of a line joins the n-th translation of each of its segments."""
-        if not nbest_lists:  # the line is copied
-            return [Translation(self._pipeline.join_parts(list(map(str, parts))), 0.0)]
-        translations = []
-        for choices in zip(*nbest_lists, strict=False):
-            texts = (choice.text for choice in choices)
-            line = self._pipeline.join_parts(
-                [x if isinstance(x, str) else next(texts) for x in parts]
-            )
-            translations.append(Translation(line, sum(x.score for x in choices) / len(choices)))
-        return translations
+        beams = self._batcher.map_batches(
+            search_batch, dict(enumerate(map(len, sources))), self.beam
+        )
+        return [beams[row] for row in range(len(sources))]
 
     def _score_window(self, pairs: list[tuple[str, str]]) -> list[PairScore]:
         tokenizers = self.backend.tokenizers
@@ -222,6 +238,16 @@ def _check_lines(lines: Iterable[str]) -> Iterator[str]:
     for line_number, line in enumerate(lines, 1):
         check_line_length(line, f"line {line_number}")
         yield line
+
+
+def _check_units(units: Iterable[TextUnit]) -> Iterator[TextUnit]:
+    for number, unit in enumerate(units, 1):
+        check_line_length(unit.text, f"text unit {number}")
+        yield unit
+
+
+def _build_raw_error(feature: str) -> InputError:
+    return InputError(f"{feature} cannot be combined with raw, which turns off text processing")
 
 
 def _pair_lines(sources: Iterable[str], targets: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -100,6 +100,7 @@ def read_blocks(stream: io.BufferedIOBase, name: str, encoding: Encoding) -> Ite
 def _decode_blocks(stream: io.BufferedIOBase, name: str, encoding: Encoding) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding.name)()
     hint = f"set {encoding.option} to its encoding, such as windows-1252 or utf-16"
+    hint = hint if encoding.option else "save the file as UTF-8"
     line_count, is_start = 0, True
     while True:
         data = read_bytes(stream, name)

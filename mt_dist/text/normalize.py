@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 # Zero-width joiners and non-joiners stay: they spell words in Persian and build emoji.
-_INVISIBLE = re.compile(
+INVISIBLE_CHARACTER = re.compile(
     "["
     "\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f"  # control codes that are not whitespace
     "\u00ad\u180e\u200b\u2060-\u2064\ufeff"  # soft hyphen, zero-width spaces, BOM
@@ -18,5 +18,5 @@ def normalize(text: str) -> str:
     """NFC, each run of whitespace as one space, and no invisible marks."""
     # Fast path: most lines need no substitution, and these two tests cost less than it.
     if not text.isprintable() or "  " in text:
-        text = " ".join(_INVISIBLE.sub("", text).split())
+        text = " ".join(INVISIBLE_CHARACTER.sub("", text).split())
     return unicodedata.normalize("NFC", text.strip())

@@ -78,6 +78,9 @@ class SentencePieceTokenizer:
     def decode_verbatim(self, ids: Sequence[int]) -> str:
         return self._processor.decode(list(ids)).replace(_ESCAPED_SPACE_MARK, _SPACE_MARK)
 
+    def get_offsets(self, ids: Sequence[int], text: str) -> list[tuple[int, int]]:
+        return self._processor.decode(list(ids), return_type="offset_mapping")["offsets"]
+
     def compute_log_prob(self, text: str) -> float:
         # SentencePiece stores 0 as the score of a byte piece.
         return sum(self._processor.get_score(x) or BYTE_LOG_PROB for x in self.encode([text])[0])

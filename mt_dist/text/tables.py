@@ -1,6 +1,7 @@
 """Two columns of a TSV or CSV file, as spreadsheets and scripts save it."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -15,6 +16,7 @@ from mt_dist.text.normalize import normalize
 from mt_dist.text.tsv_quoting import has_quoting_convention, unquote_cell
 
 HEAD_LINES = 30  # lines to search for a header, which may follow titles and notes
+_COMMENT = re.compile(r"#(?!\w[^\t,;]*[\t,;]).*")  # unlike a row for a hashtag
 NumberedRow = tuple[int, list[str]]  # a row's line number, and its cells
 Row = tuple[int, str, str]  # line or row number, source text, target text
 
@@ -33,6 +35,7 @@ class TableOptions:
     encoding: Encoding
     columns: tuple[str, ...]  # two names or 1-based numbers, or empty for the language codes
     columns_option: str  # the flag or key that an error message tells the user to set
+    is_term_list: bool = False  # it may be empty, and have comment lines and optional columns
 
 
 def read_tsv(path: Path, options: TableOptions) -> Iterator[Row | MalformedRow]:
@@ -44,7 +47,10 @@ def read_tsv(path: Path, options: TableOptions) -> Iterator[Row | MalformedRow]:
         return _select_columns(
             _reject_merged_rows(_parse_rows(lines, "\t", path), path), path, options
         )
-    rows = ([unquote_cell(cell) for cell in line.split("\t")] for line in lines)
+    rows = (
+        [unquote_cell(cell, not options.is_term_list) for cell in line.split("\t")]
+        for line in lines
+    )
     return _select_columns(enumerate(rows, 1), path, options)
 
 
@@ -83,14 +89,19 @@ def _peek_lines(path: Path, options: TableOptions) -> tuple[list[str], Iterable[
     """The first lines, and all the lines."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     lines = (line.replace("\r", " ") for line in read_lines(path, options.encoding))
+    if options.is_term_list:
+        lines = ("" if _COMMENT.fullmatch(line) else line for line in lines)
     head = list(islice(lines, HEAD_LINES))
-    if not any(head):
+    if not (any(head) or options.is_term_list):
         raise InputError(f"{path} is empty")
     return head, chain(head, lines)
 
 
 def _detect_delimiter(head: list[str], path: Path, options: TableOptions) -> str:
     """The delimiter that yields a header, or else the only one with a constant column count."""
+    if options.is_term_list:  # the first that every row has; a term may contain a comma
+        tables = {x: list(filter(None, csv.reader(head, delimiter=x))) for x in "\t;"}
+        return next((x for x, rows in tables.items() if all(row[1:] for row in rows)), ",")
     candidates = []
     for delimiter in ",;\t|":
         rows = [cells for cells in csv.reader(head, delimiter=delimiter) if cells]
@@ -134,6 +145,8 @@ def _select_columns(
         raise _make_no_header_error(path, options)
 
     min_column_count = max(min_column_count, max(columns) + 1)
+    if options.is_term_list:
+        min_column_count, column_count = max(columns) + 1, MAX_LINE_CHARACTERS
     for number, cells in chain(head, rows):
         if not any(map(str.strip, cells)):
             yield number, "", ""

@@ -28,6 +28,9 @@ class Tokenizer(Protocol):
     def decode_verbatim(self, ids: Sequence[int]) -> str:
         """Not normalized, so with any placeholders."""
 
+    def get_offsets(self, ids: Sequence[int], text: str) -> list[tuple[int, int]]:
+        """Each token's character range in `text`, which encodes to `ids` or is decoded from it."""
+
     def compute_log_prob(self, text: str) -> float:
         """An estimate from token frequencies, to compare the spellings of a word."""
 

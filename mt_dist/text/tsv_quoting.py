@@ -39,7 +39,7 @@ def has_quoting_convention(blocks: Iterable[list[str]]) -> bool:
     return quotes_all or quotes_like_excel or quotes_like_pandas
 
 
-def unquote_cell(cell: str) -> str:
-    """Without a convention, only a doubled quote inside shows that a cell was quoted."""
-    has_escaped_quote = '""' in cell[1:-1] and _QUOTED_CELL.fullmatch(cell)
-    return cell[1:-1].replace('""', '"') if has_escaped_quote else cell
+def unquote_cell(cell: str, is_literal_by_default: bool = True) -> str:
+    """Without a convention, only a doubled quote inside shows that a sentence was quoted."""
+    may_be_quoted = '""' in cell[1:-1] or not is_literal_by_default
+    return cell[1:-1].replace('""', '"') if may_be_quoted and _QUOTED_CELL.fullmatch(cell) else cell

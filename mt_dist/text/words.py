@@ -84,6 +84,19 @@ class WordTokenizer:
     def decode_verbatim(self, ids: Sequence[int]) -> str:
         return self.decode(ids)
 
+    def get_offsets(self, ids: Sequence[int], text: str) -> list[tuple[int, int]]:
+        offsets, end = [], 0
+        for token_id in ids:
+            pattern = (
+                r"<unk>|\w+(?:-\w+)*|\S"
+                if token_id == UNK
+                else re.escape(self.id_to_piece(token_id))
+            )
+            match = re.compile(pattern, re.IGNORECASE).search(text, end)
+            start, end = match.span() if match else (end, end)
+            offsets.append((start, end))
+        return offsets
+
     def compute_log_prob(self, text: str) -> float:
         """By Zipf's law, since the ids are in order of frequency."""
         (ids,) = self.encode([text])

@@ -2,7 +2,8 @@
 
 import re
 
-from mt_dist.text.sentences import split_sentences
+from mt_dist.text.language_rules import LanguageRules
+from mt_dist.text.pipeline.sentences import split_sentences
 from mt_dist.text.tokenizer import Tokenizer
 
 # Within a sentence, in order of preference: after a clause, between words, between characters.
@@ -10,17 +11,22 @@ _BOUNDARIES = [re.compile(r"[,;:] |[，；、]"), re.compile(" "), re.compile(".
 
 
 def split_into_segments(
-    text: str, tokenizer: Tokenizer, max_length: int, language: str = ""
+    text: str, tokenizer: Tokenizer, max_length: int, rules: LanguageRules
 ) -> list[str]:
     """All of the normalized `text`, in segments of at most `max_length` tokens or one character."""
     is_too_long = len(tokenizer.encode([text])[0]) > max_length
     # Sentences stay separate, as in training. Clauses and words are merged for context.
     segments = (
         segment.strip()
-        for sentence in (split_sentences(text, language) if is_too_long else [text])
-        for segment, _ in _split_at_level(sentence, tokenizer, max_length, 0)
+        for sentence in (split_sentences(text, rules) if is_too_long else [text])
+        for segment in split_long_sentence(sentence, tokenizer, max_length)
     )
     return list(filter(None, segments))
+
+
+def split_long_sentence(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
+    """Parts that concatenate to `text`."""
+    return [segment for segment, _ in _split_at_level(text, tokenizer, max_length, 0)]
 
 
 def _split_at_level(

@@ -1,4 +1,4 @@
-"""What a model's vocabulary says about its training data. Every model has one, however old."""
+"""Statistics of a model's training data, estimated from its vocabulary alone."""
 
 import string
 from functools import cached_property, lru_cache
@@ -11,7 +11,7 @@ CACHED_WORD_COUNT = 1 << 16
 FREQUENT_NUMBER_COUNT = 100
 
 
-class Lexicon:
+class VocabularyStatistics:
     def __init__(self, tokenizers: Tokenizers) -> None:
         self.tokenizers = tokenizers
         alphabet = tokenizers.source.alphabet | tokenizers.target.alphabet
@@ -20,6 +20,10 @@ class Lexicon:
             alphabet |= set(string.ascii_letters)
         self.alphabet = frozenset(alphabet - {"\ufffd"} | {" "})
         self.compute_log_prob = lru_cache(CACHED_WORD_COUNT)(tokenizers.source.compute_log_prob)
+
+    def is_usually_lower_case(self, target_word: str) -> bool:
+        compute_log_prob = self.tokenizers.target.compute_log_prob
+        return compute_log_prob(target_word.lower()) >= compute_log_prob(target_word)
 
     def count_tokens(self, text: str) -> int:
         """The number of source tokens. An unknown word counts as its characters."""

@@ -1,17 +1,18 @@
 """Word alignment between a segment and its translation, from the model's attention."""
 
-import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
+import regex
 
-from mt_dist.text.tokenizer import Tokenizer, Tokenizers
+from mt_dist.text.pipeline.mapped_text import Range
 
 MIN_RELATIVE_ATTENTION = 0.6  # of a word in a target range, relative to the best-aligned word
 MAX_ARTICLE_LENGTH = 4  # with its leading space, as in " the"
 
-_NUMBER_WORD_OR_MARK = re.compile(r" ?(?:\d+(?:[.,](?!000)\d+)*|[^\W\d]+|\S)")
+_NUMBER_WORD_OR_MARK = regex.compile(r" ?(?:\d+(?:[.,](?!000)\d+)*|[\p{L}\p{M}_]+|[^ ])")
 
 
 def split_words(text: str) -> list[str]:
@@ -19,20 +20,32 @@ def split_words(text: str) -> list[str]:
     return _NUMBER_WORD_OR_MARK.findall(text)
 
 
+def get_word_ranges(words: Sequence[str]) -> list[Range]:
+    """Without the leading spaces."""
+    ends = accumulate(map(len, words))
+    return [(end - len(word.lstrip(" ")), end) for word, end in zip(words, ends, strict=True)]
+
+
+def map_words_to_tokens(word_ranges: Sequence[Range], token_ranges: Sequence[Range]) -> np.ndarray:
+    """[words, tokens + 1]: 1 where a token overlaps a word. The last column is for EOS."""
+    words, tokens = np.array(word_ranges).reshape(-1, 2), np.array(token_ranges).reshape(-1, 2)
+    # A byte of a character has an empty range at its start.
+    token_ends = np.maximum(tokens[:, 1], tokens[:, 0] + 1)
+    overlaps = (tokens[:, 0] < words[:, 1:]) & (token_ends > words[:, :1])
+    return np.pad(overlaps.astype(float), [(0, 0), (0, 1)])
+
+
 class Alignment:
-    def __init__(self, source: str, target: str, attention: np.ndarray, tokenizers: Tokenizers):
-        """attention [target tokens + 1, source tokens + 1] includes both EOS."""
-        self.source_words, self.target_words = split_words(source), split_words(target)
-        self._source_ends = list(accumulate(map(len, self.source_words)))
-        source_map = _map_words_to_tokens(self.source_words, tokenizers.source, attention.shape[1])
-        target_map = _map_words_to_tokens(self.target_words, tokenizers.target, attention.shape[0])
-        weights = target_map @ attention @ source_map.T
+    def __init__(self, source_words: list[str], target_words: list[str], weights: np.ndarray):
+        """weights [target words, source words] is the attention, summed over their tokens."""
+        self.source_words, self.target_words = source_words, target_words
+        self._source_ends = list(accumulate(map(len, source_words)))
         source_keys, target_keys = (
             np.array([word.strip().casefold() for word in words])
             for words in (self.source_words, self.target_words)
         )
         is_copy = target_keys[:, None] == source_keys
-        weights += is_copy & (is_copy.sum(0) == 1) & (is_copy.sum(1, keepdims=True) == 1)
+        weights = weights + (is_copy & (is_copy.sum(0) == 1) & (is_copy.sum(1, keepdims=True) == 1))
         # [target words, source words]. Each row sums to 1.
         self.weights = weights / np.maximum(weights.sum(1, keepdims=True), 1e-9)
 
@@ -60,15 +73,3 @@ class Alignment:
         """The gap between target words that the fewest alignment links cross."""
         attention_to_prefix = self.weights[:, :source_boundary].sum(1)
         return int(np.argmax(np.concatenate([[0], np.cumsum(attention_to_prefix - 0.5)])))
-
-
-def _map_words_to_tokens(words: list[str], tokenizer: Tokenizer, token_count: int) -> np.ndarray:
-    """[words, token_count]: 1 where a token overlaps a word."""
-    mapping = np.zeros((len(words), token_count))
-    chunk, chunk_start, start = "", 0, 0  # no token crosses a space, so chunks encode separately
-    for row, word in zip(mapping, words, strict=True):
-        chunk, chunk_start = (word[1:], start) if word[0] == " " else (chunk + word, chunk_start)
-        end = chunk_start + len(tokenizer.encode([chunk])[0])
-        row[max(0, min(start, end - 1)) : end] = 1
-        start = end
-    return mapping

@@ -1,0 +1,72 @@
+"""Position tags, emoji and symbols in a translation, beside the words that they were beside."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from mt_dist.text.pipeline.alignment import Alignment
+from mt_dist.text.pipeline.substitution import Substitution
+
+
+def locate_markup(items: Sequence[Substitution], alignment: Alignment) -> list[int]:
+    """The target word boundary of each item."""
+    source_count, target_count = len(alignment.source_words), len(alignment.target_words)
+    indices = [alignment.get_source_index(item.offset) for item in items]
+    boundaries = []
+    for item, index in zip(items, indices, strict=True):
+        if index in (0, source_count):
+            boundaries.append(target_count if index else 0)
+        elif _is_prefix(item, alignment.source_words[index]):
+            index += bool(item.substitute) and index + 1 < source_count
+            boundaries.append(alignment.find_target_range(range(index, index + 1)).start)
+        elif _is_suffix(item, alignment.source_words[index - 1]):
+            boundaries.append(alignment.find_target_range(range(index - 1, index)).stop)
+        else:
+            boundaries.append(alignment.find_target_boundary(index))
+
+    for opening, (closing, _) in _match_pairs(items, range(len(items))).items():
+        enclosed = range(indices[opening] + bool(items[opening].substitute), indices[closing])
+        if 0 < len(enclosed) < source_count:
+            target_range = alignment.find_target_range(enclosed)
+            boundaries[opening], boundaries[closing] = target_range.start, target_range.stop
+    return boundaries
+
+
+def order_markup(items: Sequence[Substitution], boundaries: list[int]) -> list[tuple[int, int]]:
+    """(target word boundary, index in `items`), in output order. Pairs stay nested."""
+    indices = range(len(items))
+    order, pairs = sorted(indices, key=boundaries.__getitem__), _match_pairs(items, indices)
+    paired_count = sum(item.span.pair_id is not None for item in items)
+    if paired_count == 2 * len(pairs) and _match_pairs(items, order) == pairs:
+        return [(boundaries[index], index) for index in order]
+    # A new order would break the nesting, or might with a pair that ends in another segment.
+    return list(zip(accumulate(boundaries, max), indices, strict=True))
+
+
+def _is_prefix(item: Substitution, next_word: str) -> bool:
+    """As in "<b>word" and "§2". The "£" of "livres £, soit" precedes a mark, not a word."""
+    is_attached = item.has_space_before and not item.has_space_after
+    return item.span.is_opening or (is_attached and next_word[-1].isalnum())
+
+
+def _is_suffix(item: Substitution, previous_word: str) -> bool:
+    """As in "word</b>" and "word 🎉,", or a symbol after a number as in "5 §"."""
+    is_attached = not (item.has_space_before and item.has_space_after)
+    return is_attached or bool(item.substitute) or previous_word[-1].isdecimal()
+
+
+def _match_pairs(
+    items: Sequence[Substitution], order: Sequence[int]
+) -> dict[int, tuple[int, int | None]]:
+    """For each opening span that is closed in `order`: its closing span and its parent."""
+    stack: list[int] = []
+    pairs = {}
+    for index in order:
+        span = items[index].span
+        if span.pair_id is None:
+            continue
+        if span.is_opening:
+            stack.append(index)
+        elif stack and items[stack[-1]].span.pair_id == span.pair_id:
+            opening = stack.pop()
+            pairs[opening] = index, stack[-1] if stack else None
+    return pairs
