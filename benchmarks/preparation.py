@@ -20,7 +20,7 @@ CORES = 2
 SIDES = ("fr", "en")
 
 
-def time_regex_pass(prefix: Path) -> float:
+def measure_regex_seconds(prefix: Path) -> float:
     """The tutorial's cleaning as it is written there: it makes no subwords and stores nothing."""
     marks, others = re.compile(r"([.,!?])"), re.compile("[^a-z.,!?'çàéèùœ]+")
     start, retained = time.perf_counter(), []
@@ -55,16 +55,6 @@ def run_eole_build_vocab(peers: Path, prefix: Path, work: Path) -> Measurement:
     )
 
 
-def write_repeated_corpus(prefix: Path, copy: Path, times: int) -> Path:
-    """Each copy prefixes its lines with its number, so that no sentence is an exact repeat."""
-    for side in SIDES:
-        with Path(f"{copy}.{side}").open("wb") as output:
-            for number in range(times):
-                with Path(f"{prefix}.{side}").open("rb") as lines:
-                    output.writelines(b"%d %s" % (number, line) for line in lines)
-    return copy
-
-
 def format_row(name: str, run: Measurement) -> list[str]:
     print(name, run.seconds, flush=True)
     return [name, f"{run.seconds:.1f}", f"{run.peak_mb:,.0f}", f"{run.peak_private_mb:,.0f}"]
@@ -74,34 +64,27 @@ def main() -> None:
     parser = create_parser(__doc__)
     parser.add_argument("prefix", type=Path, help="of plain .fr and .en files")
     parser.add_argument("--peers", type=Path, help="an environment with eole")
-    parser.add_argument("--times", type=int, default=1, help="also a corpus this many times larger")
     options = parser.parse_args()
     shutil.rmtree(work := options.work.resolve() / "preparation", ignore_errors=True)
     work.mkdir(parents=True)
 
-    def run_mt_dist(command: str, prefix: Path, *extra_arguments: object) -> Measurement:
-        arguments = ["--config", "europarl-small", f"data.train={prefix}", *extra_arguments]
+    def run_prepare() -> Measurement:
+        arguments = ["--config", "europarl-small", f"data.train={options.prefix}"]
         return measure_command(
-            [*MT_DIST, command, *arguments, f"data.cache_dir={work / 'cache'}"], CORES
+            [*MT_DIST, "prepare", *arguments, f"data.cache_dir={work / 'cache'}"], CORES
         )
 
-    rows = [format_row("mt-dist prepare", run_mt_dist("prepare", options.prefix))]
-    rows.append(format_row("The same again", run_mt_dist("prepare", options.prefix)))
+    rows = [format_row("mt-dist prepare", run_prepare())]
+    rows.append(format_row("The same again", run_prepare()))
     if options.peers:
         rows.append(
             format_row(
                 "Eole's build_vocab", run_eole_build_vocab(options.peers, options.prefix, work)
             )
         )
-        rows.append(["The tutorial's regex pass", f"{time_regex_pass(options.prefix):.1f}", "", ""])
-    if (times := options.times) > 1:
-        shutil.rmtree(work / "cache")
-        large = write_repeated_corpus(options.prefix, work / "large", times)
         rows.append(
-            format_row(f"mt-dist prepare, {times} times the pairs", run_mt_dist("prepare", large))
+            ["The tutorial's regex pass", f"{measure_regex_seconds(options.prefix):.1f}", "", ""]
         )
-        trained = run_mt_dist("train", large, "train.max_steps=50", "--run-dir", work / "run")
-        rows.append(format_row("mt-dist train on those, 50 updates", trained))
     shutil.rmtree(work)
     print(get_cpu_name())
     print_table(["", "Seconds", "Peak MB", "Without mapped files"], rows)
