@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
@@ -35,7 +35,9 @@ class TableOptions:
     encoding: Encoding
     columns: tuple[str, ...]  # two names or 1-based numbers, or empty for the language codes
     columns_option: str  # the flag or key that an error message tells the user to set
-    is_term_list: bool = False  # it may be empty, and have comment lines and optional columns
+    is_term_list: bool = field(
+        default=False, kw_only=True
+    )  # it may be empty, and have comment lines and optional columns
 
 
 def read_tsv(path: Path, options: TableOptions) -> Iterator[Row | MalformedRow]:
