@@ -1,19 +1,20 @@
 """The public Python API."""
 
 import logging
-import sys
 
 import pytest
-from helpers import BUNDLE, INPUTS, ROOT, RUN, run_command
+from helpers import BUNDLE, INPUTS, ROOT, RUN
+from in_process import run_main
 
 import mt_dist
 
 TEST_SET = str(ROOT / "examples" / "synthetic")
 
 
-def test_example_trains_exports_and_evaluates(tmp_path):
+def test_example_trains_exports_and_evaluates(tmp_path, capsys):
     script = ROOT / "examples" / "train_export_evaluate.py"
-    stdout, _ = run_command([sys.executable, script, tmp_path])
+    assert run_main(tmp_path, script=script) == 0
+    stdout = capsys.readouterr().out
     assert "after 200 steps" in stdout and "identical to PyTorch's: 100%" in stdout
     assert float(stdout.partition("Test BLEU: ")[2].split()[0]) > 50
 

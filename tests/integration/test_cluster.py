@@ -1,6 +1,8 @@
 """Real launchers and real ranks, over gloo."""
 
+import functools
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -51,27 +53,31 @@ def find_rank_process(launched, rank):
     return next(p for p in launched.children() if p.environ().get("LOCAL_RANK") == str(rank))
 
 
-@pytest.mark.parametrize("decoder", ["parallel", "textbook"])
-def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, decoder):
-    # Three pairs over two ranks and two accumulation steps: uneven micro-batches, and one empty.
+def list_uneven_overrides(decoder):
+    """Three pairs over two ranks and two accumulation steps: uneven micro-batches, one empty."""
     overrides = ["train.batch_pairs=3", "train.max_steps=4", f"model.decoder={decoder}"]
-    overrides += ["train.warmup_steps=0", "train.clip_norm=null"]
-    single, distributed = (
-        train_in_process(tmp_path / "single", *overrides),
-        tmp_path / "distributed",
-    )
-    out, _ = run_command(
-        [
-            *build_launch_command(2),
-            *TINY,
-            *overrides,
-            "train.accumulation=2",
-            "--run-dir",
-            distributed,
-        ]
-    )
+    overrides += ["data.max_pairs=40", "train.warmup_steps=0", "train.clip_norm=null"]
+    return [*overrides, *CONSTANT_RATES]
+
+
+@pytest.fixture(scope="module")
+def get_two_rank_run(tmp_path_factory):
+    @functools.cache
+    def get_two_rank_run(decoder):
+        """The run directory and the output."""
+        run = tmp_path_factory.mktemp("run")
+        arguments = [*TINY, *list_uneven_overrides(decoder), "train.accumulation=2"]
+        return run, run_command([*build_launch_command(2), *arguments, "--run-dir", run])[0]
+
+    return get_two_rank_run
+
+
+@pytest.mark.parametrize("decoder", ["parallel", "textbook"])
+def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, get_two_rank_run, decoder):
+    single = train_in_process(tmp_path, *list_uneven_overrides(decoder))
+    distributed, out = get_two_rank_run(decoder)
     assert "processes: 2 over gloo" in out and out.count("Finished") == 1
-    # The optimizer's moments show the gradient's size, which the weights single would hide.
+    # The optimizer's moments show the gradient's size, which the weights alone would hide.
     for name in "weights", "optimizer":
         files = (
             load_file(r / f"checkpoints/step-000000004/{name}.safetensors")
@@ -82,26 +88,16 @@ def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, decoder)
         assert read_column(distributed, key) == pytest.approx(read_column(single, key), rel=1e-4)
 
 
-def test_run_resumes_on_other_world_sizes(tmp_path):
-    uninterrupted = train_in_process(
-        tmp_path / "uninterrupted", *CONSTANT_RATES, "train.max_steps=24"
-    )
-    for world_size, steps in (2, 5), (1, 11), (3, 24):
-        arguments = [
-            *TINY,
-            *CONSTANT_RATES,
-            f"train.max_steps={steps}",
-            "--run-dir",
-            tmp_path / "run",
-        ]
-        assert (
-            f"processes: {world_size}"
-            in run_command([*build_launch_command(world_size), *arguments])[0]
-        )
-    assert read_column(tmp_path / "run", "tokens") == read_column(uninterrupted, "tokens")
-    assert read_column(tmp_path / "run", "loss") == pytest.approx(
-        read_column(uninterrupted, "loss"), rel=1e-4
-    )
+def test_run_resumes_on_other_world_sizes(tmp_path, get_two_rank_run):
+    overrides = [*list_uneven_overrides("parallel"), "train.max_steps=24"]
+    uninterrupted = train_in_process(tmp_path / "uninterrupted", *overrides)
+    run = shutil.copytree(get_two_rank_run("parallel")[0], tmp_path / "run")
+    train_in_process(run, *overrides, "train.max_steps=11")
+    arguments = [*TINY, *overrides, "train.accumulation=1", "--run-dir", run]
+    output, _ = run_command([*build_launch_command(3), *arguments])
+    assert "processes: 3" in output and "Resuming from step 11" in output
+    assert read_column(run, "tokens") == read_column(uninterrupted, "tokens")
+    assert read_column(run, "loss") == pytest.approx(read_column(uninterrupted, "loss"), rel=1e-4)
     assert max(read_column(uninterrupted, "epoch")) == 2
 
 
@@ -113,20 +109,23 @@ def test_run_is_bit_identical_after_random_sigkills(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("world_size", "target", "number"),
-    [(2, 1, signal.SIGUSR1), (2, None, signal.SIGTERM), (1, None, signal.SIGINT)],
+    ("world_size", "max_restarts", "target", "number"),
+    [(2, 3, 1, signal.SIGUSR1), (2, 0, None, signal.SIGTERM), (1, 0, None, signal.SIGINT)],
 )
-def test_signal_saves_last_step(tmp_path, start_process, world_size, target, number):
+def test_signal_saves_last_step_and_is_not_undone_by_a_restart(
+    tmp_path, start_process, world_size, max_restarts, target, number
+):
     run = tmp_path / "run"
-    job = start_process(
-        *build_launch_command(world_size), *TINY, "train.max_steps=1e6", "--run-dir", run
-    )
+    command = build_launch_command(world_size, "--max_restarts", max_restarts)
+    job = start_process(*command, *TINY, "train.max_steps=1e6", "--run-dir", run)
     wait_until(lambda: len(read_metrics(run)) > 3, job)
     workers = job.children()
     (job if target is None else find_rank_process(job, target)).send_signal(number)
     assert job.wait(60) != 0 and not psutil.wait_procs(workers, 60)[1]
     step = read_metrics(run)[-1]["step"]
-    assert f"Stopped at step {step}, and saved" in (tmp_path / "log").read_text()
+    log = (tmp_path / "log").read_text()
+    assert f"processes: {world_size}" in log and "Resuming" not in log
+    assert f"Stopped at step {step}, and saved" in log
     assert (run / "checkpoints" / f"step-{step:09}" / "checkpoint.json").exists()
 
 
@@ -141,8 +140,10 @@ def test_nan_on_one_rank_is_skipped_by_all_and_ten_end_the_run(tmp_path):
     assert [(line["step"], line["skipped"]) for line in read_metrics(tmp_path)] == [
         (1, 0), (2, 0), (4, 1), (5, 1), (6, 1)
     ]  # fmt: skip
-    sixth = load_file(tmp_path / "checkpoints/step-000000006/weights.safetensors")
-    torch.testing.assert_close(load_file(tmp_path / "last.safetensors"), sixth, atol=0, rtol=0)
+    step_6_weights = load_file(tmp_path / "checkpoints/step-000000006/weights.safetensors")
+    torch.testing.assert_close(
+        load_file(tmp_path / "last.safetensors"), step_6_weights, atol=0, rtol=0
+    )
 
 
 def start_two_nodes(start_process, *arguments, working_directories, restarts=0):
@@ -196,16 +197,6 @@ def test_unshared_run_directory_is_rejected(tmp_path, start_process):
     )
     assert all(node.wait(240) != 0 for node in nodes)
     assert "--run-dir must be shared storage" in (tmp_path / "log").read_text()
-
-
-def test_signal_to_a_rank_is_not_undone_by_max_restarts(tmp_path, start_process):
-    command = [*build_launch_command(2, "--max_restarts", 3), *TINY, "train.max_steps=1e6"]
-    job = start_process(*command, "--run-dir", tmp_path / "run")
-    wait_until(lambda: len(read_metrics(tmp_path / "run")) > 3, job)
-    find_rank_process(job, 1).send_signal(signal.SIGUSR1)
-    assert job.wait(60) != 0
-    log = (tmp_path / "log").read_text()
-    assert "and saved" in log and "Resuming" not in log
 
 
 @pytest.mark.parametrize(("requested", "world_size"), [("4", 8), ("h100:2", 4), ("", 16)])

@@ -1,10 +1,10 @@
+import copy
 import json
 import shutil
-import sys
 
 import numpy as np
-import onnx
 import pytest
+import torch
 from helpers import (
     BUNDLE,
     INT8_BUNDLE,
@@ -13,12 +13,10 @@ from helpers import (
     assert_bundle_holds_weights,
     generate_pairs,
     list_candidates,
-    run_cli,
-    run_cli_expecting_error,
-    run_command,
     train_in_process,
     write_corpus,
 )
+from in_process import run_main, run_main_expecting_error
 
 from mt_dist import InputError, Translator, export_model
 from mt_dist.errors import CheckFailedError
@@ -32,11 +30,28 @@ SOURCES = generate_pairs(40)[0]
 LENIENT_TOLERANCES = verification.Tolerances(0.05, 100, 100, 0.5)
 
 
-def test_copied_run_exports_self_contained_bundle(tmp_path, translator):
+@pytest.fixture(scope="module")
+def traced_graphs():
+    return pipeline.build_fp32_graphs(pipeline.load_reference(RUN)[0].model)
+
+
+@pytest.fixture
+def graphs(traced_graphs, monkeypatch):
+    """A copy of RUN's graphs, which an fp32 export takes instead of tracing them again."""
+    graphs = copy.deepcopy(traced_graphs)
+    monkeypatch.setattr(pipeline, "build_fp32_graphs", lambda _: graphs)
+    return graphs
+
+
+@pytest.mark.usefixtures("graphs")
+def test_copied_run_exports_self_contained_bundle(tmp_path, translator, monkeypatch, capsys):
     run = shutil.copytree(RUN, tmp_path / "run")
-    script = [sys.executable, ROOT / "export" / "export_onnx.py"]
-    out, _ = run_command([*script, run, "--out", tmp_path / "out"], env={"MT_DIST_CACHE": "/none"})
-    assert "The check passed" in out
+    monkeypatch.setenv("MT_DIST_CACHE", str(tmp_path / "no-cache"))
+    thread_counts = []
+    monkeypatch.setattr(torch, "set_num_threads", thread_counts.append)
+    script = ROOT / "export" / "export_onnx.py"
+    assert run_main(run, "--out", tmp_path / "out", "--threads", 7, script=script) == 0
+    assert "The check passed" in capsys.readouterr().out and thread_counts == [7]
     shutil.rmtree(run)
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert Translator(moved).translate(SOURCES) == translator.translate(SOURCES)
@@ -125,37 +140,29 @@ def disconnect_input(graphs):
     graphs.models["decoder_step.onnx"].graph.node[-1].input[0] = "nothing"
 
 
-@pytest.fixture(scope="module")
-def graphs():
-    return pipeline.build_fp32_graphs(pipeline.load_reference(RUN)[0].model)
-
-
 @pytest.mark.parametrize("corrupt", [change_reset_gate, replace_operator, disconnect_input])
-def test_corrupt_graph_fails_check_and_writes_nothing(tmp_path, monkeypatch, graphs, corrupt):
-    copies = {
-        name: onnx.load_from_string(m.SerializeToString()) for name, m in graphs.models.items()
-    }
-    corrupted = type(graphs)(copies, graphs.context, graphs.state)
-    corrupt(corrupted)
-    monkeypatch.setattr(pipeline, "build_fp32_graphs", lambda _: corrupted)
+def test_corrupt_graph_fails_check_and_writes_nothing(tmp_path, graphs, corrupt):
+    corrupt(graphs)
     with pytest.raises(CheckFailedError, match="was not written"):
         export_model(RUN, tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 
-def test_bleu_check_detects_wrong_max_length(tmp_path):
+def test_bleu_check_detects_wrong_max_length(tmp_path, capsys):
     """The graphs are correct, but a wrong `max_length` splits sentences into segments."""
-    copy = shutil.copytree(INT8_BUNDLE, tmp_path / "copy")
-    manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"max_length": 4}))
-    script = [sys.executable, ROOT / "export" / "check_bleu.py"]
-    assert "BLEU fell too far" in run_command([*script, RUN, copy], status=1)[1]
-    assert "The check passed" in run_cli("check", RUN, BUNDLE)
+    bundle = shutil.copytree(INT8_BUNDLE, tmp_path / "copy")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    (bundle / "manifest.json").write_text(json.dumps(manifest | {"max_length": 4}))
+    assert run_main(RUN, bundle, script=ROOT / "export" / "check_bleu.py") == 1
+    assert "BLEU fell too far" in capsys.readouterr().err
+    assert run_main("check", RUN, BUNDLE) == 0 and "The check passed" in capsys.readouterr().out
 
 
-def test_export_overwrites_only_bundle_of_same_run(tmp_path, monkeypatch, graphs):
+@pytest.mark.usefixtures("graphs")
+def test_export_overwrites_only_bundle_of_same_run(tmp_path, capsys):
     (tmp_path / "thesis.txt").write_text("mine")
-    assert "not a bundle of this run" in run_cli_expecting_error("export", RUN, "--out", tmp_path)
+    message = run_main_expecting_error(capsys, "export", RUN, "--out", tmp_path)
+    assert "not a bundle of this run" in message
     earlier = shutil.copytree(INT8_BUNDLE, tmp_path / "earlier")
     (earlier / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"notes\.txt"):

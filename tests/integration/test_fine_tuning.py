@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import signal
-import sys
 
 import pytest
 import torch
@@ -17,11 +16,11 @@ from helpers import (
     read_metrics,
     write_corpus,
 )
+from in_process import run_main
 from msgspec.structs import replace
 from safetensors.torch import load_file
 
 from mt_dist import InputError, Translator, prepare_data, train_model
-from mt_dist.cli.main import main
 from mt_dist.config import read_config_layers
 from mt_dist.errors import TrainingInterrupted
 from mt_dist.evaluation.reports.plots import plot_curves
@@ -56,7 +55,6 @@ def resolve_config(parent, preset=None, token_count=1000, **train):
 
 def test_documented_recipe_adapts_a_bundle(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
     (tmp_path / "europarl").mkdir()
     write_domain_corpus("manuals", 300)
     write_corpus("europarl/train", *generate_pairs(200, seed=2))
@@ -65,8 +63,7 @@ def test_documented_recipe_adapts_a_bundle(tmp_path, monkeypatch, capsys):
     plain, mixed = re.findall(r"^mt-dist train (.*)", page, re.M)
     for command in plain, mixed:
         arguments = [x.replace("europarl-fr-en", str(INT8_BUNDLE)) for x in shlex.split(command)]
-        monkeypatch.setattr(sys, "argv", ["mt-dist", *arguments, "train.threads=1"])
-        main("train")
+        assert run_main("train", *arguments, "train.threads=1") == 0
     output = capsys.readouterr().out
     assert "100  held out" in output and output.count("against the parent's") == 2
     assert re.search(r"step 0: validation .* on europarl/dev", output)

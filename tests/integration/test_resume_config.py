@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 from helpers import INPUTS, RUN
+from in_process import run_main
 
-from mt_dist.cli.main import main
 from mt_dist.config import PRESETS
 from mt_dist.storage.run import VERSION, Run
 
@@ -15,14 +14,14 @@ OVERRIDES = [f"data.train={INPUTS / 'clean'}", "train.threads=1", "train.max_ste
 
 
 @pytest.fixture
-def run_train(tmp_path, monkeypatch):
+def run_train(tmp_path):
     """Runs `mt-dist train` in this process, where a test can replace a preset."""
-    monkeypatch.setattr("signal.signal", lambda *_: None)
 
     def run_train(config, *overrides):
-        argv = ["mt-dist", "--config", str(config), "--run-dir", str(tmp_path / "run"), *overrides]
-        monkeypatch.setattr(sys, "argv", argv)
-        main("train")
+        if status := run_main(
+            "train", "--config", config, "--run-dir", tmp_path / "run", *overrides
+        ):
+            raise SystemExit(status)
         return Run.open(tmp_path / "run")
 
     return run_train

@@ -1,8 +1,10 @@
 """Training in one process."""
 
+import functools
 import resource
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,17 +16,17 @@ from helpers import (
     TINY,
     generate_pairs,
     read_metrics,
-    run_cli,
     run_cli_expecting_error,
     run_command,
     train_in_process,
     write_corpus,
 )
+from in_process import run_main_expecting_error
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mt_dist import InputError, Translator
-from mt_dist.errors import DivergenceError, TrainingInterrupted
+from mt_dist.errors import DivergenceError, OutOfMemoryError, TrainingInterrupted
 from mt_dist.evaluation.metrics import compute_corpus_bleu
 from mt_dist.storage.run import Run
 from mt_dist.training import initialization, trainer
@@ -34,6 +36,12 @@ from mt_dist.training.signals import StopRequest
 from mt_dist.training.step.base import TrainStep
 
 CONSTANT_RATES = ["train.decay_share=0", "train.dropout_epochs=0", "train.save_every=4"]
+
+
+@pytest.fixture(scope="module")
+def get_shared_run(tmp_path_factory):
+    """Trains once for each list of overrides. A test that changes the run must copy it."""
+    return functools.cache(lambda *x: train_in_process(tmp_path_factory.mktemp("run"), *x))
 
 
 def load_weights(run_directory, name="last"):
@@ -66,10 +74,9 @@ def test_run_learns_and_best_weights_give_best_bleu(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_mixed_precision_losses_match_fp32(tmp_path, precision):
+def test_mixed_precision_losses_match_fp32(get_shared_run, precision):
     runs = [
-        train_in_process(tmp_path / p, "train.max_steps=15", f"train.precision={p}")
-        for p in ("fp32", precision)
+        get_shared_run("train.max_steps=15", f"train.precision={p}") for p in ("fp32", precision)
     ]
     full, mixed = ([line["loss"] for line in read_metrics(run)] for run in runs)
     assert mixed != full and mixed == pytest.approx(full, rel=0.01)
@@ -133,10 +140,12 @@ def test_first_exhausted_budget_ends_run_and_schedule(tmp_path):
 
 @pytest.mark.parametrize("extra", [[], ["train.average_steps=5", "train.precision=fp16"]], ids=str)
 @pytest.mark.parametrize("stop_index", [7, 11], ids=["mid-epoch", "during-validation"])
-def test_interrupted_run_resumes_exactly(tmp_path, monkeypatch, capsys, extra, stop_index):
+def test_interrupted_run_resumes_exactly(
+    tmp_path, get_shared_run, monkeypatch, capsys, extra, stop_index
+):
     overrides = ["train.max_steps=20", "train.valid_every=10", "train.log_every=3", *extra]
     overrides += ["train.dropout_epochs=0"]
-    uninterrupted = train_in_process(tmp_path / "uninterrupted", *overrides)
+    uninterrupted = get_shared_run(*overrides)
     with monkeypatch.context() as patch, pytest.raises(TrainingInterrupted):
         signals = iter([0] * (stop_index - 1) + [15] * 9)
         patch.setattr(StopRequest, "signal_number", property(lambda _: next(signals)))
@@ -167,11 +176,11 @@ def test_resume_rejects_changed_config_and_data_by_key(tmp_path):
 @pytest.mark.parametrize(
     "name", ["weights.safetensors", "optimizer.safetensors", "checkpoint.json"]
 )
-def test_truncated_checkpoint_falls_back_and_old_checkpoints_are_pruned(tmp_path, capsys, name):
-    uninterrupted = train_in_process(
-        tmp_path / "uninterrupted", *CONSTANT_RATES, "train.max_steps=20"
-    )
-    run = train_in_process(tmp_path / "run", *CONSTANT_RATES, "train.max_steps=16")
+def test_truncated_checkpoint_falls_back_and_old_checkpoints_are_pruned(
+    tmp_path, get_shared_run, capsys, name
+):
+    uninterrupted = get_shared_run(*CONSTANT_RATES, "train.max_steps=20")
+    run = shutil.copytree(get_shared_run(*CONSTANT_RATES, "train.max_steps=16"), tmp_path / "run")
     checkpoints = sorted((run / "checkpoints").iterdir())
     assert [int(path.name[5:]) for path in checkpoints] == [8, 12, 16]
     (checkpoints[-1] / name).write_bytes((checkpoints[-1] / name).read_bytes()[:200])
@@ -181,13 +190,16 @@ def test_truncated_checkpoint_falls_back_and_old_checkpoints_are_pruned(tmp_path
     assert read_metrics_without_timing(run) == read_metrics_without_timing(uninterrupted)
 
 
-def test_failed_write_preserves_last_checkpoint(tmp_path):
+def test_failed_write_preserves_last_checkpoint(tmp_path, capsys):
     run = train_in_process(tmp_path, *CONSTANT_RATES, "train.max_steps=4")
     before = (run / "last.safetensors").read_bytes()
-    message = run_cli_expecting_error(
-        *("train", *TINY, *CONSTANT_RATES, "train.max_steps=8", "--run-dir", run),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
-    )
+    arguments = "train", *TINY, *CONSTANT_RATES, "train.max_steps=8", "--run-dir", run
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        message = run_main_expecting_error(capsys, *arguments)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "cannot save step 8" in message and "intact" in message
     assert [path.name for path in (run / "checkpoints").iterdir()] == ["step-000000004"]
     assert (run / "last.safetensors").read_bytes() == before
@@ -232,11 +244,10 @@ def test_train_rejects_run_without_checkpoint(tmp_path):
         train_in_process(run)
 
 
-def test_train_rejects_locked_run_directory(tmp_path):
-    with lock_run_directory(tmp_path / "busy"):
-        assert "another job" in run_cli_expecting_error(
-            "train", *TINY, "--run-dir", tmp_path / "busy"
-        )
+def test_train_rejects_locked_run_directory(tmp_path, capsys):
+    with lock_run_directory(tmp_path):
+        message = run_main_expecting_error(capsys, "train", *TINY, "--run-dir", tmp_path)
+    assert "another job" in message
 
 
 def test_early_stopping(tmp_path):
@@ -246,8 +257,8 @@ def test_early_stopping(tmp_path):
     assert [line["step"] for line in read_metrics(run, "valid_bleu")] == [2, 4, 6]
 
 
-def test_ema_weights_are_saved_and_do_not_affect_training(tmp_path):
-    plain = train_in_process(tmp_path / "plain", *CONSTANT_RATES, "train.max_steps=20")
+def test_ema_weights_are_saved_and_do_not_affect_training(tmp_path, get_shared_run):
+    plain = get_shared_run(*CONSTANT_RATES, "train.max_steps=20")
     averaged = train_in_process(
         tmp_path / "mean", *CONSTANT_RATES, "train.max_steps=20", "train.average_steps=9"
     )
@@ -274,10 +285,25 @@ def test_fine_tuning_starts_from_parent_and_learns_new_pieces(tmp_path):
     )
 
 
-def test_six_pairs_train_with_options_between_overrides(tmp_path):
-    data = f"data.train={INPUTS / 'clean'}"
-    out = run_cli("train", data, "--config", "europarl-small", "train.max_steps=2", cwd=tmp_path)
-    assert "6 read, 5 kept" in out and (tmp_path / "runs/europarl-small/best.safetensors").exists()
+@pytest.fixture(scope="module")
+def six_pair_command(tmp_path_factory):
+    """The working directory, stdout and stderr of a real process that trains on six pairs."""
+    directory, data = tmp_path_factory.mktemp("cwd"), f"data.train={INPUTS / 'clean'}"
+    command = [*MT_DIST, "train", data, "--config", "europarl-small", "train.max_steps=2"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("GOMP_SPINCOUNT", raising=False)
+        env = CPU_ONLY | {"OMP_DISPLAY_ENV": "verbose"}
+        return directory, *run_command(command, env=env, cwd=directory)
+
+
+def test_six_pairs_train_with_options_between_overrides(six_pair_command):
+    directory, stdout, _ = six_pair_command
+    assert "6 read, 5 kept" in stdout
+    assert (directory / "runs/europarl-small/best.safetensors").exists()
+
+
+def test_openmp_spin_count_is_set_before_torch_loads(six_pair_command):
+    assert "GOMP_SPINCOUNT = '1000'" in six_pair_command[2]
 
 
 def test_trackers_get_scalars_and_samples(tmp_path):
@@ -292,13 +318,6 @@ def test_trackers_get_scalars_and_samples(tmp_path):
     )
     with pytest.raises(InputError, match="not among the installed trackers"):
         train_in_process(tmp_path, "train.log_with=nothing")
-
-
-def test_openmp_spin_count_is_set_before_torch_loads(tmp_path, monkeypatch):
-    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
-    command = [*MT_DIST, "train", *TINY, "train.max_steps=1", "--run-dir", tmp_path]
-    _, stderr = run_command(command, env=CPU_ONLY | {"OMP_DISPLAY_ENV": "verbose"})
-    assert "GOMP_SPINCOUNT = '1000'" in stderr
 
 
 def test_plain_kernels_give_the_losses_of_the_cpu_kernels(tmp_path, capsys):
@@ -352,12 +371,15 @@ def test_exploding_loss_is_reported_as_divergence(tmp_path):
     assert not (tmp_path / "best.safetensors").exists()
 
 
-@pytest.mark.parametrize(
-    "overrides", ["model.width=8192 model.encoder_layers=32", "model.width=4096"]
-)
-def test_model_too_large_for_memory_names_its_keys(tmp_path, overrides):
+def test_model_larger_than_memory_is_rejected_before_allocation(tmp_path, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=100 << 20))
+    with pytest.raises(OutOfMemoryError, match=r"out of memory.*model\.width"):
+        train_in_process(tmp_path, "model.width=1024", "train.max_steps=1")
+
+
+def test_failed_allocation_of_model_names_its_keys(tmp_path):
     message = run_cli_expecting_error(
-        *("train", *TINY, *overrides.split(), "--run-dir", tmp_path),
+        *("train", *TINY, "model.width=4096", "--run-dir", tmp_path),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
     )
     assert "out of memory" in message and "model.width" in message
