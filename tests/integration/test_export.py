@@ -1,4 +1,5 @@
 import copy
+import functools
 import json
 import shutil
 
@@ -17,6 +18,7 @@ from helpers import (
     write_corpus,
 )
 from in_process import run_main, run_main_expecting_error
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from mt_dist import InputError, Translator, export_model
 from mt_dist.errors import CheckFailedError
@@ -28,6 +30,14 @@ from mt_dist.text.special_tokens import EOS, UNK
 SOURCES = generate_pairs(40)[0]
 # A barely trained model is all near-ties, and int8 moves its BLEU at random.
 LENIENT_TOLERANCES = verification.Tolerances(0.05, 100, 100, 0.5)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def share_operator_registry():
+    """The exporter builds its registry again for each graph, in a third of its time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ONNXRegistry, "from_torchlib", functools.cache(ONNXRegistry.from_torchlib))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +165,12 @@ def test_bleu_check_detects_wrong_max_length(tmp_path, capsys):
     (bundle / "manifest.json").write_text(json.dumps(manifest | {"max_length": 4}))
     assert run_main(RUN, bundle, script=ROOT / "export" / "check_bleu.py") == 1
     assert "BLEU fell too far" in capsys.readouterr().err
-    assert run_main("check", RUN, BUNDLE) == 0 and "The check passed" in capsys.readouterr().out
+
+
+def test_check_says_that_its_bleu_is_raw(capsys):
+    assert run_main("check", RUN, BUNDLE) == 0
+    output = capsys.readouterr().out
+    assert output.startswith("Raw BLEU") and "--raw" in output and "The check passed" in output
 
 
 @pytest.mark.usefixtures("graphs")

@@ -66,6 +66,8 @@ def test_gpu_that_torch_has_no_kernels_for_is_rejected(tmp_path):
     message = "kernels for sm_75, sm_80, and the Tesla V100 is sm_70.*\n.*CUDA_VISIBLE_DEVICES"
     with pytest.raises(InputError, match=message):
         train_in_process(tmp_path)
+    with pytest.raises(InputError, match=message):
+        Translator(RUN)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")

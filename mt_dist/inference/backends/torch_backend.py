@@ -11,6 +11,7 @@ from torch.nn import functional
 from mt_dist import kernels
 from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import DecoderState
+from mt_dist.inference.backends.torch_gpu_check import check_gpu_runs_kernels
 from mt_dist.model.decoder import NamedTensors, StepOutput
 from mt_dist.model.seq2seq import Seq2Seq
 from mt_dist.model.weights import load_model
@@ -53,8 +54,10 @@ class TorchBackend:
         devices = ["cuda"] * bool(list_gpus()) + list_gpus() + ["cpu"]
         if device is not None and device not in devices:
             raise InputError(f"PyTorch has no device {device} here, only {', '.join(devices)}")
+        if (target := torch.device(device or devices[0])).type == "cuda":
+            check_gpu_runs_kernels(target)
         run = Run.open(run_directory)
-        model = load_model(run.config.model, run.tokenizers, weights_path).to(device or devices[0])
+        model = load_model(run.config.model, run.tokenizers, weights_path).to(target)
         data = run.config.data
         return cls(model, run.tokenizers, data.max_length, (data.source, data.target))
 
