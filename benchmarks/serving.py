@@ -1,11 +1,12 @@
 """`mt-dist serve` against `Translator`: throughput and latency, or memory under overload.
 
 python -m benchmarks.serving europarl-fr-en test.fr
-python -m benchmarks.serving europarl-fr-en test.fr --overload-seconds 600
+python -m benchmarks.serving europarl-fr-en test.fr --overload-seconds 60
 """
 
 import argparse
 import asyncio
+import html
 import itertools
 import json
 import os
@@ -23,9 +24,10 @@ import uvloop
 
 from benchmarks.measure import MT_DIST, print_table
 from mt_dist import Translator
-from mt_dist.text.lines import read_lines
+from mt_dist.text.lines import batch_by_size, read_lines
 
 SAMPLE_LINES = 200  # for each client, at most
+PAGE_CHARACTERS = 200_000
 OVERLOAD_CLIENT_COUNT, OVERLOAD_REQUEST_LINES = 512, 20
 
 
@@ -36,8 +38,10 @@ class Client:
         self._reader, self._writer = reader, writer
         self._fields = dict(zip(("source", "target"), languages, strict=True))
 
-    async def translate(self, q: str | list[str]) -> tuple[int, str | list[str] | None]:
-        body = json.dumps({"q": q, **self._fields}).encode()
+    async def translate(
+        self, q: str | list[str], **fields: str
+    ) -> tuple[int, str | list[str] | None]:
+        body = json.dumps({"q": q, **self._fields, **fields}, ensure_ascii=False).encode()
         self._writer.write(
             b"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
             b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
@@ -105,6 +109,26 @@ class Benchmark:
         results[64] = np.median(rounds, axis=0)
         rows = [[count, *(f"{x:,.0f}" for x in values)] for count, values in results.items()]
         print_table(["Clients", "Lines per second", "p50, ms", "p99, ms"], rows)
+        await self.report_latency_during_page()
+
+    async def report_latency_during_page(self) -> None:
+        """One client sends single lines for as long as another waits for a large HTML page."""
+        paragraphs = (f"<p>{html.escape(x, quote=False)}</p>" for x in itertools.cycle(self.lines))
+        page = "".join(next(batch_by_size(paragraphs, len, PAGE_CHARACTERS, PAGE_CHARACTERS)))
+        async with self.connect() as client:
+            start = time.perf_counter()
+            page_request = asyncio.create_task(client.translate(page, format="html"))
+            indices = itertools.cycle(range(len(self.lines)))
+            latencies = await self.time_requests(
+                itertools.takewhile(lambda _: not page_request.done(), indices)
+            )
+            page_seconds = time.perf_counter() - start
+            assert page_request.result()[0] == 200
+        p50, p99 = np.percentile(latencies, [50, 99]) * 1000
+        print(
+            f"A page of {len(page.encode()) / 1000:.0f} KB takes {page_seconds:.1f} s. "
+            f"Meanwhile, a lone request takes {p50:.0f} ms (p50) and {p99:.0f} ms (p99)"
+        )
 
     async def report_overload(self, server: psutil.Process, seconds: int) -> None:
         """Offer more text than the queue holds. A dropped connection raises an exception."""
@@ -127,7 +151,7 @@ class Benchmark:
         clients = asyncio.gather(*(send_requests() for _ in range(OVERLOAD_CLIENT_COUNT)))
         for second in range(1, seconds + 1):
             await asyncio.sleep(1)
-            if second % 60 == 0:
+            if second % max(1, seconds // 4) == 0:
                 print(f"{second} s: {server.memory_info().rss / 1e6:.1f} MB", flush=True)
         finished.set()
         await clients

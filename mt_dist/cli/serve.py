@@ -9,14 +9,23 @@ from mt_dist.errors import require_extra
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = f"If {API_KEY_VARIABLE} is set, a request must have its value as api_key."
-    parser.add_argument("models", nargs="+", metavar="MODEL", help=options.MODEL_HELP)
+    parser.add_argument(
+        "models",
+        nargs="+",
+        metavar="[NAME=]MODEL",
+        help=f"{options.MODEL_HELP}. Requests choose among the models of a language pair by name",
+    )
     options.add_field_options(
         parser,
         ServingConfig,
         host="ADDRESS",
         port="N",
+        allowed_hosts="NAME,...",
+        cors_origins="ORIGIN,...",
         max_request_bytes="N",
+        max_file_bytes="N",
         max_queue_characters="N",
+        shutdown_timeout="SECONDS",
     )
     options.add_search_options(parser)
     options.add_text_options(parser)

@@ -1,20 +1,24 @@
-"""Merge the lines of concurrent requests into shared `Translator` calls."""
+"""Merge the text units of concurrent requests into shared `Translator` calls."""
 
 import asyncio
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mt_dist.inference.translator import Translator
+from mt_dist.serving.tasks import Task, UnitResult
 from mt_dist.text.lines import batch_by_size
+from mt_dist.text.units import TextUnit
 
-# A window is the lines of one call. Its size bounds how long a large request delays the others.
-WINDOW_LINES = 256
+# A window is the units of one call. Its size bounds how long a request delays others in its queue.
+WINDOW_UNITS = 256
 WINDOW_CHARACTERS = 1 << 15
 MAX_WAIT_FRACTION = 0.1  # of a window's duration: the timeout for filling the next window
-LINE_OVERHEAD_CHARACTERS = 32  # a queued line takes memory and time however short it is
+UNIT_OVERHEAD_CHARACTERS = 32  # a queued unit takes memory and time however short it is
+MAX_SHORT_REQUEST_CHARACTERS = 1 << 13
 
 
 class QueueFullError(Exception):
@@ -23,49 +27,67 @@ class QueueFullError(Exception):
 
 @dataclass(eq=False)
 class _Job:
-    lines: list[str]
-    nbest_count: int
-    future: asyncio.Future[list[list[str]]]
+    units: list[TextUnit]
+    task: Task
+    future: asyncio.Future[list[UnitResult]]
     scheduled_count: int = 0
-    results: list[list[str]] = field(default_factory=list)
+    results: list[UnitResult] = field(default_factory=list)
+
+
+type _Window = list[tuple[_Job, TextUnit]]
 
 
 class RequestBatcher:
-    """The queue of one model. Only the event loop's thread uses it, so it needs no lock.
+    """Admits the requests of one model. Only the event loop's thread uses it, so it has no lock.
 
-    A request to an idle model starts at once. Those that arrive during a window form the next.
+    Short and long requests have separate queues and threads. A unit is never split between
+    windows, so in one queue a long paragraph would delay every other request.
     """
 
     def __init__(self, translator: Translator, max_queue_characters: int) -> None:
-        self._translator, self._max_queue_characters = translator, max_queue_characters
-        self._queue_characters = 0
-        self._jobs: deque[_Job] = deque()
-        self._job_added = asyncio.Event()
-        self._worker: asyncio.Task[None] | None = None
+        self._max_queue_characters, self._queue_characters = max_queue_characters, 0
+        self._short_queue, self._long_queue = _JobQueue(translator), _JobQueue(translator)
 
-    async def translate(self, lines: list[str], nbest_count: int = 1) -> list[list[str]]:
-        """Up to `nbest_count` translations of each line, best first."""
-        if not lines:
+    async def translate(self, units: list[TextUnit], task: Task) -> list[UnitResult]:
+        if not units:
             return []
         # The request's own size is not tested, or small requests would starve a large one.
         if self._queue_characters >= self._max_queue_characters:
             raise QueueFullError
-        job = _Job(lines, nbest_count, asyncio.get_running_loop().create_future())
+        size = sum(len(unit.text) + UNIT_OVERHEAD_CHARACTERS for unit in units)
+        queue = self._short_queue if size <= MAX_SHORT_REQUEST_CHARACTERS else self._long_queue
+        self._queue_characters += size
+        try:
+            return await queue.submit_job(units, task)
+        finally:
+            self._queue_characters -= size
+
+
+class _JobQueue:
+    """A job in an idle queue starts at once. Those that arrive during a window form the next."""
+
+    def __init__(self, translator: Translator) -> None:
+        self._translator, self._executor = translator, ThreadPoolExecutor(1)
+        self._jobs: deque[_Job] = deque()
+        self._job_added = asyncio.Event()
+        self._worker: asyncio.Task[None] | None = None
+
+    def submit_job(self, units: list[TextUnit], task: Task) -> asyncio.Future[list[UnitResult]]:
+        job = _Job(units, task, asyncio.get_running_loop().create_future())
         self._jobs.append(job)
         self._job_added.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._drain_queue())
-        size = sum(len(line) + LINE_OVERHEAD_CHARACTERS for line in lines)
-        self._queue_characters += size
-        try:
-            return await job.future
-        finally:
-            self._queue_characters -= size
+        return job.future
 
     async def _drain_queue(self) -> None:
         while window := self._take_window():
             start = time.monotonic()
-            await self._run_window(window)
+            windows_by_task: defaultdict[Task, _Window] = defaultdict(list)
+            for job, unit in window:
+                windows_by_task[job.task].append((job, unit))
+            for task_window in sorted(windows_by_task.values(), key=len):
+                await self._run_window(task_window)
             expected_job_count = len(self._jobs) + len({job for job, _ in window})
             with suppress(TimeoutError):
                 async with asyncio.timeout(MAX_WAIT_FRACTION * (time.monotonic() - start)):
@@ -75,35 +97,39 @@ class RequestBatcher:
         """Clients that have just got a response usually send another request.
 
         Without this wait they would alternate with the others in windows of half the size, which
-        have more padding and take longer for each line.
+        have more padding and take longer for each unit.
         """
-        while len(self._jobs) < job_count and self._count_unscheduled_lines() < WINDOW_LINES:
+        while len(self._jobs) < job_count and self._count_unscheduled_units() < WINDOW_UNITS:
             self._job_added = asyncio.Event()
             await self._job_added.wait()
 
-    def _count_unscheduled_lines(self) -> int:
-        return sum(len(job.lines) - job.scheduled_count for job in self._jobs)
+    def _count_unscheduled_units(self) -> int:
+        return sum(len(job.units) - job.scheduled_count for job in self._jobs)
 
-    def _take_window(self) -> list[tuple[_Job, str]]:
-        items = self._schedule_lines()
-        return next(batch_by_size(items, lambda x: len(x[1]), WINDOW_LINES, WINDOW_CHARACTERS), [])
+    def _take_window(self) -> _Window:
+        windows = batch_by_size(
+            self._schedule_units(), lambda item: len(item[1].text), WINDOW_UNITS, WINDOW_CHARACTERS
+        )
+        return next(windows, [])
 
-    def _schedule_lines(self) -> Iterator[tuple[_Job, str]]:
-        """Round-robin, so that a short request does not wait for the end of a long one."""
+    def _schedule_units(self) -> Iterator[tuple[_Job, TextUnit]]:
+        """Round-robin, so that a job does not wait for the end of a longer one."""
         while self._jobs:
             job = self._jobs.popleft()
             if job.future.done():  # failed or cancelled
                 continue
             job.scheduled_count += 1
-            if job.scheduled_count < len(job.lines):
+            if job.scheduled_count < len(job.units):
                 self._jobs.append(job)
-            yield job, job.lines[job.scheduled_count - 1]
+            yield job, job.units[job.scheduled_count - 1]
 
-    async def _run_window(self, window: list[tuple[_Job, str]]) -> None:
+    async def _run_window(self, window: _Window) -> None:
+        """All jobs of `window` have the same task."""
         jobs = list(dict.fromkeys(job for job, _ in window))
-        lines, nbest_count = [line for _, line in window], max(job.nbest_count for job in jobs)
         try:
-            results = await asyncio.to_thread(self._translate_lines, lines, nbest_count)
+            results = await asyncio.get_running_loop().run_in_executor(
+                self._executor, jobs[0].task.translate, self._translator, [x for _, x in window]
+            )
         except Exception as error:
             if len(jobs) > 1:  # retry separately, so that only the request that caused it fails
                 for job in jobs:
@@ -111,13 +137,7 @@ class RequestBatcher:
             elif not jobs[0].future.done():
                 jobs[0].future.set_exception(error)
             return
-        for (job, _), ranked in zip(window, results, strict=True):
-            job.results.append(ranked[: job.nbest_count])
-            if len(job.results) == len(job.lines) and not job.future.done():
+        for (job, _), result in zip(window, results, strict=True):
+            job.results.append(result)
+            if len(job.results) == len(job.units) and not job.future.done():
                 job.future.set_result(job.results)
-
-    def _translate_lines(self, lines: list[str], nbest_count: int) -> list[list[str]]:
-        nbest_count = min(nbest_count, self._translator.beam)
-        if nbest_count == 1:
-            return [[text] for text in self._translator.translate(lines)]
-        return [[x.text for x in ranked] for ranked in self._translator.nbest(lines, nbest_count)]

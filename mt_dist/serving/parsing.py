@@ -1,75 +1,135 @@
-"""Read a request's JSON or form body into a validated `TranslateRequest`."""
+"""Read a request's JSON or form body into a validated schema."""
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+import math
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 import python_multipart
+from python_multipart.multipart import Field, File
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from mt_dist.errors import InputError
-from mt_dist.serving.schemas import TranslateRequest
+from mt_dist.serving.schemas import ApiRequest, NamedFile
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
-BODY_TIMEOUT_SECONDS = 30  # a stalled upload would otherwise block the shutdown
+BODY_TIMEOUT_SECONDS = 30  # between two chunks of a body
+MAX_INLINE_BYTES = 1 << 15  # a larger body is parsed in a thread, not in the event loop
+
+type FormFields = list[tuple[str, Any]]
 
 logging.getLogger(python_multipart.__name__).setLevel(logging.CRITICAL)  # it logs body bytes
 
 
-async def parse_request(request: Request, max_bytes: int) -> TranslateRequest:
+async def parse_request[Schema: ApiRequest](
+    request: Request, schema: type[Schema], max_bytes: int
+) -> Schema:
     body = await _read_body(request, max_bytes)
-    media_type = request.headers.get("content-type", FORM).partition(";")[0].strip().lower()
+    if len(body) <= MAX_INLINE_BYTES:
+        return _convert_body(request, body, schema)
+    return await run_in_threadpool(_convert_body, request, body, schema)
+
+
+def _convert_body[Schema: ApiRequest](
+    request: Request, body: bytes, schema: type[Schema]
+) -> Schema:
     try:
-        if media_type == JSON:
-            return msgspec.json.decode(body, type=TranslateRequest, strict=False)
-        if media_type not in (FORM, MULTIPART):
-            raise InputError(f"Content-Type must be {JSON}, {FORM} or {MULTIPART}")
-        # Some clients send the fields in the query string.
-        fields = _parse_form(request.scope["query_string"])
-        fields += _parse_form(body) if media_type == FORM else await _parse_multipart(request, body)
-        values: dict[str, Any] = dict(fields)
-        if len(texts := [value for name, value in fields if name == "q"]) > 1:
-            values["q"] = texts
-        return msgspec.convert(values, TranslateRequest, strict=False)
+        values = _decode_body(request, body)
+        # As in LibreTranslate, a null or empty option takes its default, and a glossary may be
+        # a string of JSON.
+        values = {name: x for name, x in values.items() if name == "q" or x not in (None, "")}
+        if isinstance(glossary := values.get("glossary"), str):
+            values["glossary"] = _decode_glossary(glossary)
+        return msgspec.convert(values, schema, strict=False)
     except UnicodeError:
         raise InputError("invalid request: the text is not UTF-8") from None
-    except (msgspec.DecodeError, MultiPartException, RecursionError, ValueError) as error:
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise InputError(f"invalid request: {error}") from None
 
 
 async def _read_body(request: Request, max_bytes: int) -> bytes:
     """Starlette's `max_body_size` responds in plain text, and clients expect a JSON error."""
-    body = bytearray()
+
+    def check_size(byte_count: int) -> None:
+        if byte_count > max_bytes:
+            raise HTTPException(413, f"the request body exceeds the limit of {max_bytes:,} bytes")
+
+    check_size(int(request.headers.get("content-length", 0)))
+    body, loop = bytearray(), asyncio.get_running_loop()
     try:
-        async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
+        async with asyncio.timeout(BODY_TIMEOUT_SECONDS) as timeout:
             async for chunk in request.stream():
-                # The excess is read and discarded: a client that is still sending would get a
-                # connection reset instead of the response.
-                if len(body) <= max_bytes:
-                    body += chunk
+                body += chunk
+                check_size(len(body))
+                timeout.reschedule(loop.time() + BODY_TIMEOUT_SECONDS)
     except (TimeoutError, ClientDisconnect):
-        message = f"the request body did not arrive within {BODY_TIMEOUT_SECONDS} seconds"
+        message = f"the request body stalled for {BODY_TIMEOUT_SECONDS} seconds"
         raise HTTPException(408, message, {"Connection": "close"}) from None
-    if len(body) > max_bytes:
-        raise HTTPException(413, f"the request body exceeds the limit of {max_bytes:,} bytes")
     return bytes(body)
 
 
-def _parse_form(data: bytes) -> list[tuple[str, Any]]:
-    """Unlike Starlette's parser, reject invalid UTF-8 instead of replacing it."""
+def _decode_body(request: Request, body: bytes) -> dict[str, Any]:
+    content_type = request.headers.get("content-type", FORM)
+    media_type = content_type.partition(";")[0].strip().lower()
+    if media_type == JSON:
+        return msgspec.json.decode(body, type=dict[str, Any])
+    fields = _parse_form(request.scope["query_string"])  # where some clients send the fields
+    if media_type == FORM:
+        fields += _parse_form(body)
+    elif media_type == MULTIPART:
+        fields += _parse_multipart(content_type, body)
+    else:
+        raise InputError(f"Content-Type must be {JSON}, {FORM} or {MULTIPART}")
+    values = dict(fields)
+    if texts := [value for name, value in fields if name == "q"]:
+        values["q"] = texts if len(texts) > 1 else _decode_text_list(texts[0])
+    return values
+
+
+def _decode_text_list(q: str | NamedFile) -> str | NamedFile | list[str]:
+    """A form has no lists, so clients send one as a JSON array. Any other `q` is one text."""
+    if isinstance(q, str) and q.startswith("["):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(q, type=list[str]) or q
+    return q
+
+
+def _decode_glossary(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        raise ValueError('glossary must be a JSON object, as in {"term": "translation"}') from None
+
+
+def _parse_form(data: bytes) -> FormFields:
+    """Unlike Starlette's parsers, these reject invalid UTF-8 instead of replacing it."""
     return parse_qsl(data.decode(), keep_blank_values=True, errors="strict")
 
 
-async def _parse_multipart(request: Request, body: bytes) -> list[tuple[str, Any]]:
-    async def stream_body() -> AsyncGenerator[bytes]:
-        yield body
+def _parse_multipart(content_type: str, body: bytes) -> FormFields:
+    fields: FormFields = []
 
-    body.decode()  # raises on invalid UTF-8, which the parser would read as Latin-1
-    form = await MultiPartParser(request.headers, stream_body(), max_files=0).parse()
-    return form.multi_items()
+    def add_field(field: Field) -> None:
+        fields.append(((field.field_name or b"").decode(), (field.value or b"").decode()))
+
+    def add_file(file: File) -> None:
+        if any(isinstance(value, NamedFile) for _, value in fields):
+            raise ValueError("a request may have only one file")
+        file.file_object.seek(0)
+        upload = NamedFile(
+            (file.file_name or b"").decode(errors="replace"), file.file_object.read()
+        )
+        fields.append(((file.field_name or b"").decode(), upload))
+
+    headers = {"Content-Type": content_type.encode("latin-1")}
+    config = {"MAX_MEMORY_FILE_SIZE": math.inf}  # an upload is never written to disk
+    parser = python_multipart.create_form_parser(headers, add_field, add_file, config)
+    parser.write(body)
+    parser.finalize()
+    return fields
