@@ -35,8 +35,9 @@ LENIENT_TOLERANCES = verification.Tolerances(0.05, 100, 100, 0.5)
 @pytest.fixture(scope="module", autouse=True)
 def share_operator_registry():
     """The exporter builds its registry again for each graph, in a third of its time."""
+    get_registry = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ONNXRegistry, "from_torchlib", functools.cache(ONNXRegistry.from_torchlib))
+        patch.setattr(ONNXRegistry, "from_torchlib", get_registry)
         yield
 
 
