@@ -25,7 +25,7 @@ from mt_dist.text.pipeline.plain_lines import parse_line
 from mt_dist.text.pipeline.preprocessing import Copy, Part, Preprocessor, Segment
 from mt_dist.text.pipeline.reporting import build_details
 from mt_dist.text.pipeline.restoration import Fragment, list_parts, restore
-from mt_dist.text.pipeline.retranslation import plan_split
+from mt_dist.text.pipeline.retranslation import is_improvement, plan_split
 from mt_dist.text.pipeline.segmentation import split_into_segments
 from mt_dist.text.units import Span, TextUnit
 
@@ -139,8 +139,8 @@ class TextPipeline:
             for row, decoded in zip(
                 splits, parts and self._decode(parts, search, depth + 1), strict=True
             ):
-                token_count = sum(len(x[0].ids) for x in decoded if not isinstance(x, Copy))
-                if token_count >= splits[row].min_token_count:
+                best = [part[0] for part in decoded if not isinstance(part, Copy)]
+                if splits[row].is_required or is_improvement(best, beams[row][0]):
                     results[row] = decoded
         remaining = iter(results)
         return [

@@ -145,6 +145,18 @@ class Translator:
         windows = split_into_windows(_check_units(units), lambda unit: len(unit.text))
         return [x for window in windows for x in translate(window, self._search, glossaries)]
 
+    def translate_document[Content: (str, bytes)](
+        self, content: Content, format: str, *, glossary: GlossarySource | None = None
+    ) -> Content:
+        """Translate a whole document, given as text or as the bytes of its file.
+
+        `format` is a key of `mt_dist.documents.FORMATS`, such as `html` or `docx`.
+        """
+        from mt_dist.documents import translate_document  # plain text does not need it
+
+        translate_units = partial(self.translate_units, glossary=glossary)
+        return translate_document(content, format, self.backend.languages, translate_units)
+
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
         """The log-probability of each target given its source, without pre- and postprocessing."""
         windows = split_into_windows(_pair_lines(sources, targets), lambda x: sum(map(len, x)))

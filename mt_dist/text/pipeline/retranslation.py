@@ -1,6 +1,7 @@
 """Decide whether to translate a segment again in parts, and where to split it."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,32 +11,41 @@ from mt_dist.text.pipeline.hypothesis import Hypothesis
 from mt_dist.text.pipeline.masking import MaskedText
 from mt_dist.text.pipeline.span_patterns import format_alternatives
 
-# Output tokens for each source token. Tuned on Europarl's dev set.
-MIN_LENGTH_RATIO, MIN_LENGTH_RATIO_WITH_DROPPED_SPAN = 0.65, 0.8
-MIN_LENGTH_GAIN = 1.15  # of the parts, for them to replace a short output
+# An output is too short below both of these fractions of its source. Tuned on Europarl's dev set.
+MIN_CHARACTER_RATIO, MIN_TOKEN_RATIO = 0.65, 0.75
+MIN_LENGTH_GAIN = 1.15  # of the parts, in characters, for them to replace a short output
 MIN_PART_WORDS = 3
 
 
 class Split(NamedTuple):
     offsets: list[int]  # in `Segment.source.text`
-    min_token_count: float = 0  # of the parts' outputs, for them to replace the hypothesis
+    is_required: bool  # otherwise `is_improvement` decides
 
 
 def plan_split(hypothesis: Hypothesis, rules: LanguageRules) -> Split | None:
     """`rules` are those of the source language."""
     source = hypothesis.segment.source
     if _has_reordered_placeholders(hypothesis):
-        return Split(_find_placeholder_boundaries(source))
+        return Split(_find_placeholder_boundaries(source), is_required=True)
     if offsets := _find_dropped_brackets(hypothesis):
-        return Split(offsets)
-    if is_too_short(hypothesis) and (offsets := _find_clause_boundary(source.text, rules)):
-        return Split(offsets, MIN_LENGTH_GAIN * len(hypothesis.ids))
-    return None
+        return Split(offsets, is_required=True)
+    if not (hypothesis.dropped or _is_too_short(hypothesis)):
+        return None
+    offsets = _find_clause_boundary(source.text, rules)
+    return Split(offsets, is_required=False) if offsets else None
 
 
-def is_too_short(hypothesis: Hypothesis) -> bool:
-    min_ratio = MIN_LENGTH_RATIO_WITH_DROPPED_SPAN if hypothesis.dropped else MIN_LENGTH_RATIO
-    return len(hypothesis.ids) < min_ratio * len(hypothesis.segment.ids)
+def is_improvement(parts: Sequence[Hypothesis], whole: Hypothesis) -> bool:
+    """Whether `parts` are clearly longer than `whole`, or drop fewer of its spans."""
+    if sum(len(part.dropped) for part in parts) < len(whole.dropped):
+        return True
+    return sum(len(part.text) for part in parts) >= MIN_LENGTH_GAIN * len(whole.text)
+
+
+def _is_too_short(hypothesis: Hypothesis) -> bool:
+    segment = hypothesis.segment
+    has_few_tokens = len(hypothesis.ids) < MIN_TOKEN_RATIO * len(segment.ids)
+    return has_few_tokens and len(hypothesis.text) < MIN_CHARACTER_RATIO * len(segment.text)
 
 
 def _has_reordered_placeholders(hypothesis: Hypothesis) -> bool:
