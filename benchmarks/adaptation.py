@@ -1,6 +1,7 @@
 """Fine-tune a model with no setting but the corpus, and measure the gain and the forgetting.
 
-Both directories hold `train` and `test` in French and English. `tatoeba_split.py` writes the first.
+Both directories hold `train` and `test` in French and English. `catalog_split.py` writes the first.
+Each run is scored as an int8 bundle, like the shipped parent.
 """
 
 import subprocess
@@ -44,7 +45,7 @@ def measure_fine_tuning(options: Namespace, size: int, mixed: bool) -> list[Any]
     directory = options.work / "adaptation" / compute_cache_key(key)
     run, bundle = directory / "run", directory / "bundle"
 
-    def train() -> dict:
+    def train_and_measure() -> dict:
         remove_path(directory)  # a resumed run would be timed only in part
         directory.mkdir(parents=True)
         corpus = write_sample(domain / "train", directory / "domain", size)
@@ -57,13 +58,16 @@ def measure_fine_tuning(options: Namespace, size: int, mixed: bool) -> list[Any]
         print(measurement.output, flush=True)
         return {"seconds": measurement.core_seconds}
 
-    seconds = get_or_compute_result(options.work, ["adaptation", *key], train)["seconds"]
-    export = subprocess.run([*MT_DIST, "export", run, "--int8", "--out", bundle], check=False)
+    seconds = get_or_compute_result(options.work, ["adaptation", *key], train_and_measure)[
+        "seconds"
+    ]
+    export = subprocess.run(
+        [*MT_DIST, "export", run, "--int8", "--out", bundle, "--threads", "1"], check=False
+    )
     return [
         f"{size:,}{', mixed 3:1' if mixed else ''}",
         read_train_state(list_checkpoints(run)[-1]).step,
         round(seconds),
-        *score_model(run, domain, general),
         *(["rejected", ""] if export.returncode else score_model(bundle, domain, general)),
     ]
 
@@ -73,19 +77,16 @@ def main() -> None:
     parser.add_argument("domain", type=Path, help="the new domain, with a shuffled `train`")
     parser.add_argument("general", type=Path, help="the parent's domain")
     parser.add_argument("--parent", default="europarl-fr-en")
-    parser.add_argument("--sizes", type=int, nargs="*", default=[300, 1000, 30_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[300, 1000, 6000])
     parser.add_argument("--mixed-sizes", type=int, nargs="*", default=[1000])
     options = parser.parse_args()
 
     parent_scores = score_model(options.parent, options.domain, options.general)
-    rows = [["None: the parent", "", "", *parent_scores, "", ""]]
+    rows = [["None: the parent", "", "", *parent_scores]]
     rows += [measure_fine_tuning(options, size, mixed=False) for size in options.sizes]
     rows += [measure_fine_tuning(options, size, mixed=True) for size in options.mixed_sizes]
     print(get_cpu_name())
-    print_table(
-        ["Pairs", "Updates", "CPU seconds", "Domain", "General", "Domain, int8", "General, int8"],
-        rows,
-    )
+    print_table(["Pairs", "Updates", "CPU seconds", "Domain", "General"], rows)
 
 
 if __name__ == "__main__":
