@@ -1,4 +1,4 @@
-"""Turn French gettext catalogs into `test` and a shuffled `train` that shares no message with it."""
+"""Split French gettext catalogs into `test` and a shuffled `train`, with no message in both."""
 
 import argparse
 import random
