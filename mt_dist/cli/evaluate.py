@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--job", metavar="FILE", help="a YAML file with these options as keys; flags override it")
     add("--source", metavar="FILE")
     add("--reference", action="append", metavar="FILE", help="repeat it for several references")
-    add("--test-set", action="append", metavar="CORPUS|sacrebleu:NAME", help="may be repeated")
+    add("--test-set", action="append", metavar="CORPUS|RUN|sacrebleu:NAME", help="may be repeated")
     add("--columns", metavar="2,1", help="a table's source and target columns, by name or number")
     add("--part", metavar="I/N", help="compute and cache only shard I of N, with no reports")
     options.add_search_options(parser)

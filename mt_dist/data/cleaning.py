@@ -1,6 +1,8 @@
 """Step 1: read a corpus into Arrow, and normalize its text."""
 
 import hashlib
+import logging
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 from datasets import Dataset
+from tqdm import tqdm
 
 from mt_dist.config import DataConfig
 from mt_dist.data.arrow import BATCH_BYTES, BATCH_ROWS, map_to_shards
@@ -22,8 +25,11 @@ EMPTY_HASH = 0
 MALFORMED_HASH = 1
 # More malformed rows than this suggest a wrong delimiter or format, and so wrong pairs in the rest.
 MAX_MALFORMED_FRACTION = 0.02
+LOGGED_ROW_INTERVAL = 5_000_000
 _RawRow = tuple[int, str | None, str | None]  # a malformed row has no texts
 _RAW_SCHEMA = pyarrow.schema({"line": "int64", "source": "large_string", "target": "large_string"})
+
+logger = logging.getLogger(__name__)
 
 
 def clean_corpus(corpus: Corpus, config: DataConfig) -> CacheEntry:
@@ -52,13 +58,18 @@ def hash_sentences(texts: list[str]) -> np.ndarray:
 
 def _write_raw_rows(corpus: Corpus, path: Path) -> int:
     row_count = 0
-    with pyarrow.ipc.new_stream(str(path), _RAW_SCHEMA) as writer:
-        for batch in batch_by_size(
-            _read_raw_rows(corpus), _count_characters, BATCH_ROWS, BATCH_BYTES
-        ):
+    rows = batch_by_size(_read_raw_rows(corpus), _count_characters, BATCH_ROWS, BATCH_BYTES)
+    with (
+        pyarrow.ipc.new_stream(str(path), _RAW_SCHEMA) as writer,
+        tqdm(desc="Reading", unit=" pairs", unit_scale=True, delay=1, disable=None) as progress_bar,
+    ):
+        for batch in rows:
             columns = list(zip(*batch, strict=True))
             writer.write_batch(pyarrow.record_batch(columns, schema=_RAW_SCHEMA))
             row_count += len(batch)
+            progress_bar.update(len(batch))
+            if not sys.stderr.isatty() and row_count % LOGGED_ROW_INTERVAL < len(batch):
+                logger.info("Reading %s: %s pairs so far", corpus.name, f"{row_count:,}")
     if row_count == 0:
         raise InputError(f"the corpus {corpus.name} is empty")
     return row_count

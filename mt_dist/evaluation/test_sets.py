@@ -1,4 +1,4 @@
-"""Test sets: any corpus, a source file with one or more references, or a sacreBLEU name."""
+"""Test sets: any corpus, a source with its references, a sacreBLEU name, or a run's own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from mt_dist.data.readers.dispatch import ARCHIVE_READERS, resolve_corpus, split
 from mt_dist.data.readers.segments import align_segments, read_segments
 from mt_dist.data.readers.wmt import IdentifiedLine, Role
 from mt_dist.errors import InputError
+from mt_dist.storage import run
+from mt_dist.text.languages import find_language
 from mt_dist.text.lines import get_format_suffix, strip_compression_suffix
 from mt_dist.text.tables import Row
 
@@ -55,6 +57,10 @@ def _load_test_set(spec: str | TestSetFiles, languages: list[str], job: Evaluati
         return _read_files(files, encoding, spec.name)
     if files := split_file_pair(spec):
         return _read_files(files, encoding)
+    path = expand_path(spec)
+    directory = path.parent if path.name == run.VALID else path
+    if (directory / run.METADATA).is_file():
+        return _read_validation_pairs(run.Run.open(directory), languages)
     if not languages:
         raise InputError(f"set --languages, as in fr-en, to find the two sides of {spec}")
     if spec.startswith(SACREBLEU_PREFIX):
@@ -63,6 +69,21 @@ def _load_test_set(spec: str | TestSetFiles, languages: list[str], job: Evaluati
     source, target = languages
     options = ReadOptions(source, target, encoding, job.columns, "--columns", "test", "--languages")
     return _read_corpus(spec, options)
+
+
+def _read_validation_pairs(stored_run: run.Run, languages: list[str]) -> TestSet:
+    """The first validation set of a run, which is often held out of its corpus."""
+    directory, config = stored_run.directory, stored_run.config.data
+    run_languages = config.source, config.target
+    for requested, stored in zip(languages, run_languages, strict=False):
+        if not find_language(requested, [stored], str(directory)):
+            raise InputError(
+                f"the validation pairs of {directory} are {'-'.join(run_languages)}, not "
+                f"{'-'.join(languages)}"
+            )
+    sources, references = stored_run.read_valid_texts()
+    name = f"{directory.resolve().name}-valid"
+    return TestSet(name, sources, [references], [directory / run.VALID], [""] * len(sources))
 
 
 def _read_corpus(spec: str, options: ReadOptions) -> TestSet:

@@ -56,7 +56,14 @@ def find_language_file(prefix: Path, language: str) -> Path:
 
 def open_binary(path: Path) -> io.BufferedIOBase:
     """Open a file for reading, with decompression if its suffix requires it."""
-    return COMPRESSED_OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    return reject_trailing_data(COMPRESSED_OPENERS.get(path.suffix.lower(), open)(path, "rb"))
+
+
+def reject_trailing_data(stream: Any) -> io.BufferedIOBase:
+    """bz2 and lzma ignore a corrupt later stream of a file, and pbzip2 writes many streams."""
+    if type(stream) in (bz2.BZ2File, lzma.LZMAFile):
+        stream._buffer.raw._trailing_error = ()
+    return stream
 
 
 def read_lines(path: Path, encoding: Encoding = UTF8) -> Iterator[str]:
@@ -84,7 +91,7 @@ def read_blocks(stream: io.BufferedIOBase, name: str, encoding: Encoding) -> Ite
     for block in _decode_blocks(stream, name, encoding):
         text = partial_line + block
         lines = text.replace("\r\n", "\n").split("\n")
-        if len(text) > MAX_LINE_CHARACTERS:
+        if max(map(len, lines)) > MAX_LINE_CHARACTERS:
             for number, content in enumerate(lines, line_count + 1):
                 check_line_length(content, f"{name}, line {number}")
         partial_line = lines.pop()

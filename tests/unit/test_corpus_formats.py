@@ -1,13 +1,17 @@
 """The field's corpus formats, in `data.train`, `data.valid` and `--test-set` alike."""
 
+import bz2
 import csv
 import gzip
+import io
 import json
+import lzma
 import random
+import tarfile
 import zipfile
 
 import pytest
-from helpers import INPUTS, write_lines
+from helpers import INPUTS, RUN, write_lines
 
 from mt_dist import InputError
 from mt_dist.config import DataConfig
@@ -140,6 +144,12 @@ def test_xml_size_limit_applies_to_each_element(tmp_path, monkeypatch):
         ("a.json", '[["Oui", "Yes"]]', "row 1: not an object"),
         ("a.tmx", format_tmx({"de": "Ja", "en": "Yes"}), "the last has de, en. Set data.source"),
         ("a.tmx", format_tmx({"fr": "Oui", "en": "Yes"})[:-10], "not valid XML"),
+        ("a.tmx", "\n" + format_tmx({"fr": "Oui&nbsp;!", "en": "Yes"}), "line 2: .*'nbsp'"),
+        ("a.tmx", format_tmx({"fr": "<x:b>Oui</x:b>", "en": "Yes"}), "line 1: .*prefix x"),
+        ("a.tmx", '<?xml version="1.0" encoding="rot13"?><tmx/>', "unknown encoding rot13"),
+        ("a.tmx", '<?xml version="1.0" encoding="ascii"?>\n<é/>', "line 2: not ascii text"),
+        ("a.xml::a.xml", "<doc><seg>&#1;</seg></doc>", "line 1: a control character"),
+        ("a.json", "[" + " " * 200_000 + "x", "row 1: not JSON"),
         ("a.xml", "<html></html>", "no <doc> with a <src> and a <ref>"),
         ("a.tmx::a.tmx", "<tmx/>", "has both languages"),
         ("a.zip", "text", "corrupt"),
@@ -150,7 +160,7 @@ def test_xml_size_limit_applies_to_each_element(tmp_path, monkeypatch):
 )
 def test_malformed_corpus_error_names_cause(tmp_path, monkeypatch, name, text, message):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / name.partition("::")[0]).write_text(text)
+    (tmp_path / name.partition("::")[0]).write_text(text, "utf-8")
     with pytest.raises(InputError, match=message):
         read_pairs(name)
 
@@ -214,3 +224,103 @@ def test_quoted_tsv_cell_may_contain_line_break(tmp_path, quoting):
         rows = [["id", "fr", "en"], *([index, *pair] for index, pair in enumerate(pairs))]
         csv.writer(file, delimiter="\t", quoting=quoting).writerows(rows)
     assert read_pairs(tmp_path / "a.tsv") == pairs
+
+
+def test_json_white_space_does_not_count_towards_the_item_limit(tmp_path):
+    record = '{"fr": "Oui", "en": "Yes"}'
+    (tmp_path / "a.json").write_text(
+        (" " * 2_200_000).join(["", "[", record, ",", record, "]", ""])
+    )
+    assert read_pairs(tmp_path / "a.json") == [("Oui", "Yes")] * 2
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ('<ph type="lb"/>', " "),
+        ("<ph>&lt;br/&gt;</ph>", " "),
+        ('<ph>&lt;w:br w:type="page"/></ph>', " "),
+        ("<ut>{\\line}</ut>", " "),
+        ("<ph>\n</ph>", " "),
+        ('<bpt i="1" type="bold">&lt;b></bpt>', ""),
+        ("<ph>{\\b }</ph>", ""),
+    ],
+)
+def test_tmx_break_code_separates_words(tmp_path, code, expected):
+    (tmp_path / "a.tmx").write_text(format_tmx({"fr": f"lieu{code}demain", "en": "tomorrow"}))
+    assert read_pairs(tmp_path / "a.tmx") == [(f"lieu{expected}demain", "tomorrow")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "windows-1252"])
+def test_tmx_control_character_makes_only_its_unit_malformed(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 3)
+    texts = ["a&#xB;b", "d&#233;jà &amp;#1;", "a\x1fb", "a&#0;b", "a&#xD800;b", "fin"]
+    declaration = f'<?xml version="1.0" encoding="{encoding.removesuffix("-sig")}"?>'
+    units = [{"fr": text, "en": "x", "de": "&#1;"} for text in texts]
+    (path := tmp_path / "a.tmx").write_text(format_tmx(*units, doctype=declaration), encoding)
+    rows = list(open_corpus(str(path), DataConfig()).parse_rows())
+    assert [row.number for row in rows if len(row) == 2] == [1, 3, 4, 5]
+    assert [row for row in rows if len(row) == 3] == [(2, "déjà &#1;", "x"), (6, "fin", "x")]
+
+
+def write_zip(path, members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_zip_may_contain_tmx_or_regional_language_codes(tmp_path):
+    tmx = (FORMATS / "pairs.tmx").read_bytes()
+    path = write_zip(tmp_path / "a.tmx.zip", {"README": "", "a.TMX": tmx, "__MACOSX/._a.TMX": ""})
+    assert read_pairs(path) == BOOK_PAIRS
+    members = {
+        "a.en-zh_CN.en": "Yes",
+        "a.en-zh_CN.zh_CN": "是",
+        "a.en-zh_CN.xml": "",
+        "LICENSE": "",
+    }
+    assert read_pairs(write_zip(path, members), "en", "zh") == [("Yes", "是")]
+    with pytest.raises(InputError, match="zh could be zh_CN or zh_TW"):
+        read_pairs(write_zip(path, members | {"a.zh_TW": "是"}), "en", "zh")
+
+
+def test_zip_member_name_with_invalid_utf8_is_rejected(tmp_path):
+    path = write_zip(tmp_path / "a.zip", {"é.fr": "Oui", "é.en": "Yes"})
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xe9\xe9"))
+    with pytest.raises(InputError, match="member name"):
+        read_pairs(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["a.tgz", "a.tar.xz", "a.tar.bz2", "a.tsv.gz", "a.tsv.xz", "a.tsv.bz2"]
+)
+def test_flipped_bit_in_compressed_corpus_never_changes_pairs(tmp_path, name):
+    content = io.BytesIO()
+    if "tsv" in name:
+        content.write("".join(f"{x}\t{y}\n" for x, y in [("fr", "en"), *BOOK_PAIRS]).encode())
+    else:
+        with tarfile.open(fileobj=content, mode="w") as archive:
+            for language, texts in zip(("fr", "en"), zip(*BOOK_PAIRS, strict=True), strict=True):
+                archive.add(write_lines(tmp_path / language, texts), f"a.{language}")
+    compress = {"gz": gzip, "xz": lzma, "z2": bz2}[name[-2:]].compress
+    split = content.getvalue().index(b"There are 30 books.\n") + 20
+    data = compress(content.getvalue()[:split]) + compress(content.getvalue()[split:])  # as pbzip2
+    (path := tmp_path / name).write_bytes(data)
+    assert read_pairs(path) == BOOK_PAIRS
+    rejected_count = 0
+    for index in random.Random(0).sample(range(len(data)), 40):
+        path.write_bytes(data[:index] + bytes([data[index] ^ 4]) + data[index + 1 :])
+        try:
+            assert read_pairs(path) == BOOK_PAIRS
+        except InputError:
+            rejected_count += 1
+    assert rejected_count > 30
+
+
+@pytest.mark.parametrize("spec", [RUN, RUN / "valid.json"], ids=["directory", "file"])
+def test_run_is_a_test_set_of_its_validation_pairs(spec):
+    expected = list(zip(*json.loads((RUN / "valid.json").read_bytes()), strict=True))
+    assert read_test_set(spec) == read_test_set(spec, languages=()) == expected
+    with pytest.raises(InputError, match="are fr-en, not en-fr"):
+        read_test_set(spec, ("en", "fr"))

@@ -156,7 +156,7 @@ def test_each_corpus_is_judged_separately_and_validation_is_clean(tmp_path):
     ("text", "equivalent"),
     [
         ("Les Présidents, l'an 2000.", "les présidence , L ' an 2000 ."),
-        ("東京タワーは333m", "東 京 タワーは333m"),
+        ("東京タワーは333m", "東 京 タワー は 333m"),
         ("대통령은", "대통령"),
     ],
 )

@@ -15,12 +15,15 @@ from mt_dist.data.dataset import TokenizedColumn
 HASH_BITS = 20
 HASH_COUNT = 1 << HASH_BITS
 MAX_STEM_LENGTH = 5  # characters
-_SPACE, _SYMBOL, _LETTER, _HANGUL, _UNSPACED = range(5)  # character classes
-_STEM_LENGTHS = np.uint8([0, 1, MAX_STEM_LENGTH, 2, 3])  # by class
+_SPACE, _SYMBOL, _LETTER, _KATAKANA, _HANGUL, _UNSPACED = range(6)  # character classes
+_STEM_LENGTHS = np.uint8([0, 1, MAX_STEM_LENGTH, 4, 2, 3])  # by class
 _CLASS_RANGES = [
     (0x0E00, 0x0EFF, _UNSPACED),  # Thai and Lao
     (0x1000, 0x109F, _UNSPACED),  # Myanmar
     (0x1780, 0x17FF, _UNSPACED),  # Khmer
+    (0x3040, 0x309F, _SYMBOL),  # hiragana
+    (0x30A1, 0x30FA, _KATAKANA),
+    (0x30FC, 0x30FF, _KATAKANA),
     (0x3400, 0x9FFF, _SYMBOL),  # Han
     (0xAC00, 0xD7AF, _HANGUL),
     (0x20000, 0x3FFFF, _SYMBOL),  # Han

@@ -1,6 +1,7 @@
 """The format-independent interface of a corpus."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -31,7 +32,9 @@ class Corpus:
         parse_rows: Callable[[], Iterator[Row | MalformedRow]],
     ) -> Self:
         def compute_digest() -> str:  # the suffixes select the reader
-            return compute_cache_key([(x.suffixes[-2:], compute_file_digest(x)) for x in files])
+            with ThreadPoolExecutor() as executor:
+                digests = list(executor.map(compute_file_digest, files))
+            return compute_cache_key([path.suffixes[-2:] for path in files], digests)
 
         return cls(name, list(files), parse_rows, compute_digest)
 

@@ -10,6 +10,7 @@ from typing import Any
 from mt_dist.data.readers.corpus import ReadOptions
 from mt_dist.errors import InputError, require_extra
 from mt_dist.text.lines import (
+    ARCHIVE_ERRORS,
     MAX_LINE_CHARACTERS,
     check_line_length,
     open_binary,
@@ -21,6 +22,7 @@ from mt_dist.text.tables import MalformedRow, Row
 ARROW_BATCH_ROWS = 64  # few, because each text may have MAX_LINE_CHARACTERS
 _DECODER = json.JSONDecoder(strict=False)
 _ITEM_START = re.compile(r"\s*[\[,]\s*")
+_LEADING_PUNCTUATION = re.compile(r"[\s\[\],]*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -38,9 +40,9 @@ def read_parquet(path: Path, options: ReadOptions) -> Iterator[Row | MalformedRo
 
     with open_binary(path) as stream:
         try:
-            batches = pyarrow.parquet.ParquetFile(stream).iter_batches(ARROW_BATCH_ROWS)
-            yield from read_arrow(batches, str(path), options)
-        except (pyarrow.ArrowException, OSError) as error:
+            file = pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True)
+            yield from read_arrow(file.iter_batches(ARROW_BATCH_ROWS), str(path), options)
+        except (pyarrow.ArrowException, UnicodeDecodeError, *ARCHIVE_ERRORS) as error:
             raise InputError(f"{path} is corrupt, or is not Parquet: {error}") from None
 
 
@@ -84,9 +86,11 @@ def _parse_array(path: Path, options: ReadOptions) -> Iterator[Any]:
                 break
             item_count += 1
             yield item
-        if len(text := text[position:]) > MAX_LINE_CHARACTERS:
+        # White space between items is dropped, so that it does not count towards the limit.
+        text = _LEADING_PUNCTUATION.sub(lambda x: "".join(x[0].split()), text[position:], count=1)
+        if len(text) > MAX_LINE_CHARACTERS:
             break
-    if not re.fullmatch(r"\s*[\[,]?+\s*+\]\s*", text):
+    if text not in ("]", "[]", ",]"):
         raise InputError(
             f"{path}, row {item_count + 1}: not JSON, truncated, or longer than the limit of "
             f"{MAX_LINE_CHARACTERS:,} characters"

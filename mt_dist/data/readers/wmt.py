@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from mt_dist.config.encoding import Encoding
 from mt_dist.data.readers.corpus import ReadOptions
+from mt_dist.data.readers.xml_decoding import FORBIDDEN_CHARACTER_MARK
 from mt_dist.data.readers.xml_stream import get_text, iterate_elements
 from mt_dist.errors import InputError
 from mt_dist.text.languages import find_language
-from mt_dist.text.lines import check_line_length, read_lines
+from mt_dist.text.lines import check_line_length, open_binary, read_lines
 from mt_dist.text.tables import Row
 
 Role = Literal["src", "ref", "hyp"]
@@ -87,7 +88,9 @@ def read_xml_pairs(path: Path, options: ReadOptions) -> Iterator[Row]:
 
 def _iterate_documents(path: Path) -> Iterator[Any]:
     """Test suites are not part of the test set."""
-    return (x for x in iterate_elements(path, "doc") if "testsuite" not in x.attrib)
+    with open_binary(path) as stream:
+        documents = iterate_elements(stream, str(path), "doc")
+        yield from (document for document in documents if "testsuite" not in document.attrib)
 
 
 def _read_texts(side: Any, path: Path) -> dict[str, str]:
@@ -95,5 +98,9 @@ def _read_texts(side: Any, path: Path) -> dict[str, str]:
     for number, segment in enumerate(side.iter("seg"), 1):
         if (segment_id := segment.get("id", str(number))) in texts:
             raise InputError(f"{path}, line {segment.sourceline}: duplicate id {segment_id}")
-        texts[segment_id] = get_text(segment, path).strip()
+        texts[segment_id] = get_text(segment, str(path)).strip()
+        if FORBIDDEN_CHARACTER_MARK in texts[segment_id]:
+            raise InputError(
+                f"{path}, line {segment.sourceline}: a control character that XML does not allow"
+            )
     return texts
