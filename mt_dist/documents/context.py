@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 
 from mt_dist.documents.limits import MAX_TEXT_BYTES
 from mt_dist.errors import InputError
-from mt_dist.text.languages import get_script, parse_language
 from mt_dist.text.lines import MAX_LINE_CHARACTERS
 from mt_dist.text.units import TextUnit
+
+# For a character class: line breaks, and the characters that XML or UTF-8 cannot represent.
+CONTROL_CHARACTERS = r"\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff"
+SPAN_CHARACTER = "\ufffc"  # the text of a span that stands for a word
 
 type Translations = Sequence[TextUnit]  # one for each unit of the document
 type Renderer = Callable[[Translations], str]
@@ -93,16 +96,3 @@ def get_line_number(source: str | bytes, offset: int) -> int:
     if isinstance(source, str):
         return source.count("\n", 0, offset) + 1
     return source.count(b"\n", 0, offset) + 1
-
-
-def is_same_language(first_code: str, second_code: str) -> bool:
-    """Whether two codes have the same language and script, in any region."""
-    first, second = parse_language(first_code), parse_language(second_code)
-    if first is None or second is None:
-        return first_code.casefold() == second_code.casefold()
-    return first.language == second.language and get_script(first_code) == get_script(second_code)
-
-
-def format_language_tag(code: str) -> str:
-    """The BCP 47 form of a model's language code: `pt-BR` for `pt_BR`."""
-    return str(parse_language(code) or "und")

@@ -8,15 +8,9 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
-from mt_dist.documents.context import (
-    Context,
-    Editor,
-    Renderer,
-    Translations,
-    format_language_tag,
-    is_same_language,
-)
+from mt_dist.documents.context import Context, Editor, Renderer, Translations
 from mt_dist.documents.docx_paragraphs import edit_paragraphs
+from mt_dist.documents.languages import format_language_tag, is_same_language
 from mt_dist.documents.limits import MAX_ARCHIVE_BYTES
 from mt_dist.documents.xml_tree import Element, parse_xml
 from mt_dist.text.lines import ARCHIVE_ERRORS

@@ -2,14 +2,20 @@
 
 import codecs
 import importlib
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from mt_dist.config.encoding import Encoding
-from mt_dist.documents.context import Context, Translations, get_line_number
+from mt_dist.documents.context import (
+    CONTROL_CHARACTERS,
+    SPAN_CHARACTER,
+    Context,
+    Translations,
+    get_line_number,
+)
 from mt_dist.documents.limits import MAX_TEXT_BYTES
 from mt_dist.errors import InputError
 from mt_dist.text.units import TextUnit
@@ -51,12 +57,21 @@ FORMATS = {
 SUFFIXES = {suffix: name for name, entry in FORMATS.items() for suffix in entry.suffixes}
 
 
-@dataclass(frozen=True)
 class Document[Content: (str, bytes)]:
-    """`render` takes one translation for each of `units`. It may be called more than once."""
+    """A parsed document. `units` is its text, in order."""
 
-    units: list[TextUnit]
-    render: Callable[[Translations], Content]
+    def __init__(self, units: list[TextUnit], render: Callable[[Translations], Content]) -> None:
+        self.units = units
+        self._render: Callable[[Translations], Content] = render
+
+    def render(self, translations: Translations) -> Content:
+        """Takes one translation for each unit, and may be called more than once.
+
+        A unit whose translation has no text keeps its source, so that no block disappears.
+        """
+        has_text = re.compile(rf"[^\s{CONTROL_CHARACTERS}{SPAN_CHARACTER}]").search
+        pairs = zip(translations, self.units, strict=True)
+        return self._render([x if has_text(x.text) else source for x, source in pairs])
 
 
 def detect_format(file_name: str | PurePath) -> str | None:

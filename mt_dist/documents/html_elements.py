@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 import turbohtml
 
-from mt_dist.documents.context import (
-    Context,
-    Editor,
-    Fragment,
-    format_language_tag,
-    is_same_language,
-    join_fragments,
-)
+from mt_dist.documents.context import Context, Editor, Fragment, join_fragments
 from mt_dist.documents.inline import InlineText
+from mt_dist.documents.languages import format_language_tag, is_same_language
 from mt_dist.documents.tokens import Markup, Role
 
 _INLINE_CODE = {"code", "kbd", "samp", "tt", "var"}

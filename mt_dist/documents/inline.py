@@ -4,7 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise
 
-from mt_dist.documents.context import Context, Translations, render_fragment
+from mt_dist.documents.context import (
+    CONTROL_CHARACTERS,
+    SPAN_CHARACTER,
+    Context,
+    Translations,
+    render_fragment,
+)
 from mt_dist.documents.tokens import (
     Markup,
     Node,
@@ -21,8 +27,7 @@ from mt_dist.documents.tokens import (
 from mt_dist.text.units import Span, SpanKind, TextUnit
 
 _WHITESPACE = re.compile(r"[ \t\r\n\f]{2,}|[\t\r\n\f]")
-# Line breaks, and the characters that XML or UTF-8 cannot represent.
-_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_CONTROL_CHARACTER = re.compile(f"[{CONTROL_CHARACTERS}]")
 
 
 class InlineText:
@@ -80,10 +85,6 @@ def render_tokens(
     )
 
 
-def remove_control_characters(text: str) -> str:
-    return _CONTROL_CHARACTER.sub(" ", text)
-
-
 class _Segment:
     """The nodes of one unit. A span's `id` is an index into `_span_nodes` and `_parent_ids`."""
 
@@ -98,11 +99,7 @@ class _Segment:
 
     def get_nodes(self, translations: Translations) -> list[Node]:
         translation = translations[self._index]
-        parts = [
-            remove_control_characters(part) if isinstance(part, str) else part
-            for part in translation.iter_parts()
-        ]
-        if translation == self._unit or not any(isinstance(x, str) and x.strip() for x in parts):
+        if translation == self._unit:
             return self._nodes
 
         children: dict[int | None, list[Node]] = {None: []}
@@ -111,9 +108,9 @@ class _Segment:
             index for index, node in enumerate(self._span_nodes) if _is_positional(node)
         )
         stack: list[int | None] = [None]
-        for part in parts:
+        for part in translation.iter_parts():
             if isinstance(part, str):
-                children[stack[-1]].append(part)
+                children[stack[-1]].append(_CONTROL_CHARACTER.sub(" ", part))
             elif part.id in stack:
                 stack.remove(part.id)
             else:
@@ -144,7 +141,9 @@ class _Segment:
                 yield span
             else:
                 kind = _get_span_kind(node)
-                yield Span(0, 0, kind, "" if kind is SpanKind.MARKUP else "\ufffc", id=span_id)
+                yield Span(
+                    0, 0, kind, "" if kind is SpanKind.MARKUP else SPAN_CHARACTER, id=span_id
+                )
 
 
 def _is_positional(node: Node) -> bool:

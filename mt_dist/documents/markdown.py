@@ -97,7 +97,13 @@ class _Reader:
         self._data, self._context, self._writer = data, context, writer
         self._elements = ElementStack(context)  # an HTML element may span several blocks
 
-    def read_html_block(self, lines: list[_Event]) -> None:
+    def read_html_block(self, events: list[_Event]) -> None:
+        lines = events[:1]
+        for event in events[1:]:
+            if self._data[lines[-1].end : event.start] == b"\r":  # a CRLF line has two events
+                lines[-1] = lines[-1]._replace(end=event.end)
+            else:
+                lines.append(event)
         context, first_unit = self._context, len(self._context.units)
         texts = [self._get_source(line.start, line.end) for line in lines]
         # The markers of the enclosing block quotes and list items.
@@ -121,8 +127,13 @@ class _Reader:
         start = events[0].start
         if events[0].name == "Text" and self._data[start - 1 : start] == b"\\":
             start -= 1  # an event's range excludes the backslash of an escape
-        render = partial(self._writer.write_block, inline, block)
+        previous_line = self._get_previous_line(start) if block in ("Heading", "Paragraph") else ""
+        render = partial(self._writer.write_block, inline, block, previous_line)
         self.editor.replace_if_translated(start, content.offset, render, first_unit)
+
+    def _get_previous_line(self, offset: int) -> str:
+        end = max(0, self._data.rfind(b"\n", 0, offset))
+        return self._get_source(self._data.rfind(b"\n", 0, end) + 1, end)
 
     def _get_source(self, start: int, end: int) -> str:
         return self._data[start:end].decode()

@@ -30,6 +30,7 @@ INLINE_OPTIONS = (
 _PROSE = re.compile(r"(?:[^\W_]|[ ,.;?'\"’%/()-])*+")
 # What could start a block, given the markers before the line and the lines around it.
 _BLOCK_START = re.compile(r"\A(?:\d+(?=[.)](?: |\Z))|(?=[-+*_=#>~|:`]|\[.\]|\[!))")
+_CONTAINER_MARKERS = re.compile(r"\n[> \t]*+")  # of block quotes and lists, after a line break
 _LINE_BREAK = re.compile(r"[\r\n]")
 
 escape_syntax = partial(re.compile(r"[\\*_\[\]<`~&$|]").sub, r"\\\g<0>")
@@ -46,28 +47,51 @@ class InlineWriter:
             broken_link_callback=self._resolve_reference,
         )
 
-    def write_block(self, inline: InlineText, block: str, translations: Translations) -> str:
+    def write_block(
+        self, inline: InlineText, block: str, previous_line: str, translations: Translations
+    ) -> str:
         """`block` names the element that contains the text, such as `Heading`."""
         tokens = _move_whitespace(inline.get_tokens(translations))
         write = partial(_write_tokens, tokens, translations)
-        candidate = write(str, False)
-        if _PROSE.fullmatch(candidate):
-            return candidate
+        text = write(str, False)
+        if not _PROSE.fullmatch(text):
+            expected = self._render_html(write(_escape_punctuation, True), block)
+            escapes: list[Callable[[str], str]] = [str, escape_syntax, _escape_punctuation]
+            if any(_needs_escapes(x, block) for x in tokens if isinstance(x, str)):
+                escapes.remove(str)
+            html_choices = [True] if _has_intraword_strikethrough(tokens) else [False, True]
+            for uses_html, escape in product(html_choices, escapes):
+                if self._render_html(text := write(escape, uses_html), block) == expected:
+                    break
+        # After a link definition, a quoted line would be its title.
+        is_title = self._references and previous_line.strip("> \t\r") and text[:1] in "\"'("
+        return f"\\{text}" if is_title else text
 
-        prefix = "# " if block == "Heading" and "\n" not in candidate else ""
-        safe_text = write(_escape_punctuation, True)
-        expected = self._parser.html(prefix + safe_text)
-        escapes = [str, escape_syntax, _escape_punctuation]
-        if block == "TableCell" and any("|" in x for x in tokens if isinstance(x, str)):
-            escapes.remove(str)
-        for uses_html, escape in product([False, True], escapes):
-            if self._parser.html(prefix + (candidate := write(escape, uses_html))) == expected:
-                break
-        return candidate
+    def _render_html(self, text: str, block: str) -> list[str]:
+        text = _CONTAINER_MARKERS.sub("\n", text)
+        sources = [f"# {text}", f"{text}\n==="] if block == "Heading" else [text]
+        return list(map(self._parser.html, sources))
 
     def _resolve_reference(self, link: BrokenLink) -> tuple[str, str] | None:
         reference = _normalize_reference(link["reference"])
         return (reference, "") if reference in self._references else None
+
+
+def _needs_escapes(text: str, block: str) -> bool:
+    """What parsing the block alone would miss: a bar, and a bracket on which parsers disagree."""
+    is_ambiguous = "[^" in text or text.count("[") != text.count("]")
+    return is_ambiguous or (block == "TableCell" and "|" in text)
+
+
+def _has_intraword_strikethrough(tokens: list[Token]) -> bool:
+    """Parsers disagree on a `~~` that touches a word outside of it."""
+    for index, token in enumerate(tokens):
+        if isinstance(token, Markup) and token.tag == "Strikethrough":
+            is_opening = token.role is Role.OPEN
+            outside = tokens[index - 1 : index] if is_opening else tokens[index + 1 : index + 2]
+            if outside and isinstance(text := outside[0], str) and text[-is_opening].isalnum():
+                return True
+    return False
 
 
 def _normalize_reference(reference: str) -> str:

@@ -13,10 +13,9 @@ from mt_dist.documents.context import (
     Fragment,
     Renderer,
     Translations,
-    format_language_tag,
-    is_same_language,
     join_fragments,
 )
+from mt_dist.documents.languages import format_language_tag, is_same_language
 from mt_dist.documents.messages import parse_message
 from mt_dist.documents.po_entries import Entry, format_field, read_entries
 

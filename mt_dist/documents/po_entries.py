@@ -34,7 +34,7 @@ class _ParserInput(str):
 
     lines: list[str]
 
-    def splitlines(self, keepends: bool = False) -> list[str]:  # type: ignore[override]
+    def splitlines(self, keepends: bool = False) -> list[str]:
         return self.lines
 
 
@@ -49,7 +49,7 @@ def read_entries(text: str, context: Context) -> list[Entry]:
     offsets = [0, *accumulate(len(line) + 1 for line in raw_lines)]
     lines = [_normalize_line(line, number, context) for number, line in enumerate(raw_lines, 1)]
     source = _ParserInput()
-    source.lines = [*lines, '#~ msgid ""', '#~ msgstr ""']  # so that an incomplete entry fails
+    source.lines = [*lines, 'msgid ""', 'msgstr ""']  # so that an incomplete entry fails
     try:
         catalog = polib.pofile(source, encoding="utf-8", klass=_Catalog)
     except OSError as error:
@@ -58,17 +58,18 @@ def read_entries(text: str, context: Context) -> list[Entry]:
 
     entries = []
     msgid_indices = [index for index, line in enumerate(lines) if line.startswith('msgid "')]
-    for parsed, index in zip((x for x in catalog if not x.obsolete), msgid_indices, strict=True):
+    for parsed, index in zip(catalog[:-1], msgid_indices, strict=True):
         first, last = _find_msgstr_lines(lines, index)
         flags_index = _find_flags_line(raw_lines, index)
-        has_flags = lines[flags_index].startswith("#,")
+        marker, _, flags = raw_lines[flags_index].partition(",")
+        has_flags = marker.strip() == "#"
         entry = Entry(
             line=index + 1,
             is_header=not parsed.msgid and parsed.msgctxt is None,
             sources=[parsed.msgid, parsed.msgid_plural][: 1 + bool(parsed.msgid_plural)],
             translations=[parsed.msgstr, *parsed.msgstr_plural.values()],
-            flags=parsed.flags if has_flags else [],
-            flags_offset=offsets[flags_index] + has_flags * (raw_lines[flags_index].find(",") + 1),
+            flags=[flag.strip() for flag in flags.split(",") if has_flags],
+            flags_offset=offsets[flags_index] + has_flags * (len(marker) + 1),
             msgstr_range=(offsets[first], offsets[last] + len(raw_lines[last].rstrip())),
         )
         entries.append(entry)
@@ -83,12 +84,9 @@ def format_field(keyword: str, value: str, newline: str) -> str:
 
 
 def _normalize_line(line: str, number: int, context: Context) -> str:
-    """The spelling that polib expects. It needs no comment but the flags and obsolete entries."""
-    line = line.strip()
-    if line.startswith("#,") and line[2:].strip():
-        return f"#, {line[2:]}"
-    if not line or line.startswith("#"):
-        return line if line.startswith("#~ ") else ""
+    """The spelling that polib expects. A comment becomes blank: polib rejects some valid ones."""
+    if not (line := line.strip()) or line.startswith("#"):
+        return ""
     if not (match := _STRING_LINE.fullmatch(line)):
         raise context.create_error("invalid PO: expected one quoted string", number)
     return f"{match[1].strip()} {_NUMERIC_ESCAPES.sub(_decode_escapes, match[2])}".lstrip()

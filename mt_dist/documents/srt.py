@@ -6,8 +6,8 @@ from mt_dist.documents.context import Context, Renderer
 from mt_dist.documents.cues import Cue, has_timing, read_blocks, read_cues
 from mt_dist.documents.subtitles import parse_cues
 
-_MARKUP_START = re.compile(r"<(?=\S)|\{|(?<=--)>")
-_FULLWIDTH_FORMS = {"<": "＜", "{": "｛", ">": "＞"}
+_MARKUP_START = re.compile(r"<(?=\S)|(?<=--)>")
+_FULLWIDTH_FORMS = {"<": "＜", ">": "＞"}
 
 
 def parse(text: str, context: Context) -> Renderer:

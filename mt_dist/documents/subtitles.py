@@ -30,6 +30,7 @@ _DIALOGUE_MARKER = regex.compile(r"\s*+(?:(?:\p{Pd}(?!\d)|>>|[♪♫])\s*+)?")
 _SENTENCE_END = regex.compile(
     r"(?r)(?:(?<!\b\p{Lu}{1,2})\.|[!?…♪♫。！？؟।\])])[\s\p{Pe}\p{Pf}\"']*"
 )
+_TIMESTAMP_COLON = regex.compile(r"(?<=\d:\d\d?):(?=\d\d?[.,]\d)")
 
 
 class _SubtitleLine(NamedTuple):
@@ -123,6 +124,17 @@ def _continues_sentence(previous: _SubtitleLine, line: _SubtitleLine, cues: list
     return all(has_words(x.content) and x.is_joinable for x in (previous, line))
 
 
+def _neutralize_syntax(tokens: list[Token]) -> list[Token]:
+    """Players read `{\\` as a style, and some read any line with two timestamps as a timing."""
+    has_timing = len(_TIMESTAMP_COLON.findall(get_text(tokens))) > 1
+    return [
+        (_TIMESTAMP_COLON.sub("：", x) if has_timing else x).replace("{\\", "｛\\")
+        if isinstance(x, str)
+        else x
+        for x in tokens
+    ]
+
+
 def _write_lines(
     source: str,
     lines: list[_SubtitleLine],
@@ -135,7 +147,7 @@ def _write_lines(
     def get_length(group: list[_SubtitleLine]) -> int:
         return sum(len(get_text(line.content)) for line in group)
 
-    tokens = inline.get_tokens(translations)
+    tokens = _neutralize_syntax(inline.get_tokens(translations))
     cues = [list(group) for _, group in groupby(lines, lambda line: line.cue_index)]
     cue_contents = divide_tokens(tokens, list(map(get_length, cues))) or [tokens] * len(cues)
     output: list[Token] = []

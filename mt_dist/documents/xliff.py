@@ -5,15 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from xml.sax.saxutils import escape
 
-from mt_dist.documents.context import (
-    Context,
-    Editor,
-    Renderer,
-    format_language_tag,
-    is_same_language,
-    join_fragments,
-)
+from mt_dist.documents.context import Context, Editor, Renderer, join_fragments
 from mt_dist.documents.inline import InlineText
+from mt_dist.documents.languages import format_language_tag, is_same_language
 from mt_dist.documents.messages import ICU_CHOICE, parse_message
 from mt_dist.documents.tokens import Markup, Role, TagMatcher, Token
 from mt_dist.documents.xml_tree import (
@@ -125,7 +119,7 @@ def _parse_source(source: Element, context: Context) -> Renderer:
 
 
 def _read_tokens(element: Element, codes: TagMatcher) -> Iterator[Token]:
-    for child in element.children:
+    for previous, child in zip(["", *element.children], element.children, strict=False):
         if isinstance(child, str):
             yield child
             continue
@@ -143,7 +137,7 @@ def _read_tokens(element: Element, codes: TagMatcher) -> Iterator[Token]:
         elif child.name in _END_CODES:
             yield codes.close_tag(link, child.source)
         else:
-            yield Markup(_get_code_role(child), child.source)
+            yield Markup(_get_code_role(child, previous), child.source)
 
 
 def _split_icu_syntax(tokens: Iterator[Token]) -> Iterator[Token]:
@@ -155,11 +149,14 @@ def _split_icu_syntax(tokens: Iterator[Token]) -> Iterator[Token]:
             yield Markup(Role.BOUNDARY, _escape_text(str(part))) if index % 2 else part
 
 
-def _get_code_role(code: Element) -> Role:
-    """A standalone code is a word, such as a variable, unless it is a break or half of a pair."""
+def _get_code_role(code: Element, previous: Element | str) -> Role:
+    """A standalone code stands for a word, unless it is a break or is attached to the text."""
     attributes = code.attributes
     is_break = attributes.get("ctype") in ("lb", "pb") or attributes.get("subType") == "xlf:lb"
-    return Role.BOUNDARY if is_break or code.name in ("it", "cp") else Role.WORD
+    if is_break or code.name in ("it", "cp"):
+        return Role.BOUNDARY
+    is_attached = isinstance(previous, str) and re.fullmatch(r"[\w.,;!?]", previous[-1:])
+    return Role.MARK if is_attached else Role.WORD
 
 
 def _escape_text(text: str) -> str:
