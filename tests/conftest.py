@@ -1,17 +1,28 @@
 import os
+from functools import cache
 
 import pytest
-import torch
 from hypothesis import settings
 
 from mt_dist.environment import set_torch_environment
 
-set_torch_environment()  # before a test module imports torch
-os.environ["HF_HUB_OFFLINE"] = "1"  # before `datasets` reads it: no test reaches the network
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # before the kernels are imported
+# These are read on import, so they are set before a test module imports torch or `datasets`.
+set_torch_environment()
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test reaches the network
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the xdist workers already use all cores
+# Otherwise, a fresh installation compiles torch's sources again in each subprocess.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection():
+    """Runs before the kernels are imported, and not in xdist's controller, which needs no torch."""
+    import torch
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,3 +38,23 @@ def translator():
     from mt_dist import Translator
 
     return Translator(BUNDLE)
+
+
+@pytest.fixture(scope="session")
+def get_shared_run(tmp_path_factory):
+    """`train_in_process`, once for each list of overrides. Copy the run before changing it."""
+    from helpers import train_in_process
+
+    return cache(lambda *overrides: train_in_process(tmp_path_factory.mktemp("run"), *overrides))
+
+
+@pytest.fixture(scope="session")
+def get_shared_bundle(tmp_path_factory):
+    """`export_model`, once for each run and precision. Copy the bundle before changing it."""
+    from mt_dist import export_model
+
+    @cache
+    def export_run(run, int8):
+        return export_model(run, tmp_path_factory.mktemp("bundle"), int8=int8).bundle_directory
+
+    return lambda run, int8=False: export_run(run, int8)

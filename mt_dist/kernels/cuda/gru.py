@@ -91,8 +91,7 @@ def _launch_steps(kernel: Any, config: dict, tensors: tuple[Tensor, ...], steps:
 
 def can_overlap_launches(tensor: Tensor) -> bool:
     """Whether a step can start while the previous one runs, by programmatic dependent launch."""
-    is_compiled = tensor.is_cuda and not triton.knobs.runtime.interpret
-    return is_compiled and torch.cuda.get_device_capability(tensor.device) >= (9, 0)
+    return tensor.is_cuda and torch.cuda.get_device_capability(tensor.device) >= (9, 0)
 
 
 @triton.jit
