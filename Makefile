@@ -1,15 +1,21 @@
 VENV ?= .venv
 PYTHON ?= python3
+PIP ?= pip
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-quick lint wheel-test
+.PHONY: install system-packages demo test test-quick lint wheel-test
 
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	. $(BIN)/activate && $(PIP) install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+# For the tests of the web page and of several nodes. It needs root, on Debian or Ubuntu.
+system-packages:
+	apt-get update --quiet=2
+	apt-get install --quiet=2 --no-install-recommends chromium iproute2 > /dev/null
 
 demo: install
 	$(BIN)/accelerate launch --config_file launch/one-gpu.yaml train.py --config demo
@@ -20,7 +26,7 @@ demo: install
 	@$(BIN)/mt-dist translate europarl-fr-en -i examples/real.fr | paste -d '\n' examples/real.fr -
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-quick: install
 	$(BIN)/pytest tests/unit tests/compatibility
