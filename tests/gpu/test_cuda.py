@@ -1,6 +1,7 @@
 """Training, export and decoding on CUDA devices: the real ones, or else `simulated_cuda`."""
 
-import json
+import os
+from functools import partial
 
 import pytest
 import torch
@@ -26,13 +27,14 @@ from helpers import (
     generate_batch,
     generate_pairs,
     read_metrics,
-    run_cli,
     run_command,
     write_corpus,
 )
 from processes import call_in_process, train_on_ranks
 
-from mt_dist import Translator, export_model
+from mt_dist import Translator, evaluate_models, export_model
+from mt_dist.config import loader
+from mt_dist.inference.models import list_default_gpus
 from mt_dist.training.step import selection
 from mt_dist.training.step.cuda_graphs import GraphCache
 
@@ -122,13 +124,14 @@ def test_replayed_graphs_match_eager_calls_with_changing_dropout(get_run):
     assert_runs_match(replayed, eager, 0 if IS_SIMULATED else 1e-3)
 
 
-def disable_static_shapes():
-    """As for a stored run whose plan has too many shapes."""
-    selection.create_graph_cache = lambda *_: None
+def accept_keys_of_stored_runs():
+    loader.FIELDS_BY_KEY.update(loader.STORED_FIELDS_BY_KEY)
 
 
-def test_triton_kernels_train_without_graphs(get_run, cpu_run):
-    run, output = get_run(set_up=disable_static_shapes)
+def test_stored_run_with_pool_batches_takes_triton_kernels_without_graphs(get_run):
+    get_pool_run = partial(get_run, "train.batching=pools", set_up=accept_keys_of_stored_runs)
+    run, output = get_pool_run()
+    cpu_run, _ = get_pool_run("train.precision=fp32", device="cpu")
     assert "Kernels: fused (Triton, no CUDA graphs" in output
     assert_runs_match(run, cpu_run, TOLERANCES["bf16"])
 
@@ -187,13 +190,20 @@ def test_gpu_translations_and_scores_match_cpu(model, options):
     assert scores == pytest.approx(expected_scores, abs=0.02)
 
 
+def evaluate_on_default_devices(test_sets):
+    """The devices that the workers get, and the BLEU scores."""
+    os.environ.update(GPU_ENVIRONMENT)
+    result = evaluate_models(RUN, test_sets)
+    assert not result.failures, result.failures
+    return list_default_gpus(RUN), [scores.bleu for scores in result.scores]
+
+
 @needs_two_gpus
-def test_evaluation_runs_on_two_gpus(tmp_path):
-    arguments = ["--device", "cuda:0,cuda:1", "--json", tmp_path / "scores.json"]
-    for seed in 1, 2:
-        arguments += ["--test-set", write_corpus(tmp_path / f"set{seed}", *generate_pairs(8, seed))]
-    run_cli("evaluate", RUN, *arguments, "--min-bleu", 80, env=GPU_ENVIRONMENT)
-    assert len(json.loads((tmp_path / "scores.json").read_text())["scores"]) == 2
+def test_evaluation_of_a_run_uses_every_gpu(tmp_path):
+    test_sets = [write_corpus(tmp_path / f"set{x}", *generate_pairs(8, seed=x)) for x in (1, 2)]
+    devices, scores = call_in_process(evaluate_on_default_devices, test_sets)
+    assert devices == [f"cuda:{index}" for index in range(GPU_COUNT)]
+    assert len(scores) == 2 and min(scores) > 80
 
 
 @needs_real_gpu  # 600 updates

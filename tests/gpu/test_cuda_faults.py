@@ -112,7 +112,7 @@ def exhaust_memory_on_long_sources():
 def test_out_of_memory_on_shape_of_later_epoch_names_shape_and_key(tmp_path, overrides):
     main = write_corpus(tmp_path / "main", ["a b", "c d"], ["e f", "g h"])
     # Each epoch takes one of these two pairs.
-    extra = write_corpus(tmp_path / "extra", ["a c", "a b c d a"], ["e g", "e f g"])
+    extra = write_corpus(tmp_path / "extra", ["a b c d a", "a c"], ["e f g", "e g"])
     arguments = f"data.train={main},{extra}", "data.weights=2,1", f"data.valid={main}"
     with pytest.raises(OutOfMemoryError, match=r"pairs of 8 tokens: raise train\.accumulation"):
         train_on_ranks(

@@ -26,11 +26,13 @@ def test_presets_are_supported(preset):
     assert selection.find_unsupported_feature(load_config(preset).model) is None
 
 
-def test_every_kernel_compiles_for_sm_80_and_sm_90(tmp_path):
+def test_every_kernel_compiles_for_sm_86_and_sm_90_without_spills(tmp_path):
     pytest.importorskip("triton")  # only Linux has it
     env = CPU_ONLY | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     stdout, _ = run_command([sys.executable, ROOT / "tests" / "compile_kernels.py"], env=env)
     rows = [line.split() for line in stdout.splitlines()]
-    for target in "80", "90":
-        assert len({name for name, capability, _ in rows if capability == target}) == 9
-    assert max(int(shared_bytes) for *_, shared_bytes in rows) <= 99 * 1024  # the limit of sm_86
+    for target in "86", "90":
+        assert len({name for name, capability, *_ in rows if capability == target}) == 9
+    for name, _, shared_bytes, spilled_bytes in rows:
+        assert int(shared_bytes) <= 99 * 1024, name  # the limit of sm_86
+        assert int(spilled_bytes) == 0, name
