@@ -19,12 +19,13 @@ from mt_dist.text.normalize import normalize
 from mt_dist.text.pipeline.alignment import Alignment
 from mt_dist.text.pipeline.casing import CaseStyle
 from mt_dist.text.pipeline.confidence import ScoredSegment
+from mt_dist.text.pipeline.fragments import Fragment, list_parts
 from mt_dist.text.pipeline.hypothesis import Hypothesis
 from mt_dist.text.pipeline.masking import join_parts
 from mt_dist.text.pipeline.plain_lines import parse_line
 from mt_dist.text.pipeline.preprocessing import Copy, Part, Preprocessor, Segment
 from mt_dist.text.pipeline.reporting import build_details
-from mt_dist.text.pipeline.restoration import Fragment, list_parts, restore
+from mt_dist.text.pipeline.restoration import restore
 from mt_dist.text.pipeline.retranslation import is_improvement, plan_split
 from mt_dist.text.pipeline.segmentation import split_into_segments
 from mt_dist.text.units import Span, TextUnit

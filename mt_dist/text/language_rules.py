@@ -49,6 +49,7 @@ class LanguageRules(msgspec.Struct, frozen=True, dict=True, forbid_unknown_field
     time_separator: str = ":"
     substitute_times: list[str] = []  # frequent in training data, and the same on a 12-hour clock
     day_period_pattern: str = NO_MATCH  # what a model writes after a time
+    afternoon_pattern: str = NO_MATCH  # after an hour of a 12-hour clock
 
     # Output
     quotation_marks: tuple[str, str] | None = None  # for a quotation within a sentence
@@ -70,11 +71,6 @@ class LanguageRules(msgspec.Struct, frozen=True, dict=True, forbid_unknown_field
     def get_ordinal_suffixes(self, number: str) -> list[str]:
         rules = self.ordinal_suffixes.items()
         return next((suffixes for pattern, suffixes in rules if re.search(pattern, number)), [""])
-
-    def is_spelled_ordinal(self, word: str, number: str) -> bool:
-        """Whether `word` starts with the ordinal of `number`, as "Thirdly" does for 3."""
-        spelling = self.spelled_ordinals[int(number) - 1 : int(number)]
-        return word.lower().startswith(tuple(spelling))
 
     def format_ordinal(self, number: str) -> str:
         return number + self.get_ordinal_suffixes(number)[0]

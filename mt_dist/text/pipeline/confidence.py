@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mt_dist.text.pipeline.alignment import Alignment
+from mt_dist.text.pipeline.fragments import Fragment
 from mt_dist.text.pipeline.hypothesis import Hypothesis
-from mt_dist.text.pipeline.restoration import Fragment
 
 WEIGHTS_PATH = Path(__file__).with_name("confidence_weights.json")
 

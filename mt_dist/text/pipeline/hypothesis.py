@@ -1,40 +1,40 @@
 """A model's output for a segment: its cleaned text, and the words that are its substitutes."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from mt_dist.text.language_rules import LanguageRules
-from mt_dist.text.normalize import normalize
+from mt_dist.text.language_rules import NO_MATCH, LanguageRules
 from mt_dist.text.pipeline.alignment import (
     Alignment,
     get_word_ranges,
     map_words_to_tokens,
     split_words,
 )
-from mt_dist.text.pipeline.mapped_text import MappedText
+from mt_dist.text.pipeline.mapped_text import MappedText, Range
 from mt_dist.text.pipeline.masking import NumberForm
+from mt_dist.text.pipeline.output_cleaning import clean_output
 from mt_dist.text.pipeline.preprocessing import CLOSING_MARKS_ID, Segment
 from mt_dist.text.pipeline.quotations import find_quotation_marks
-from mt_dist.text.pipeline.repetition import collapse_repetitions
 from mt_dist.text.pipeline.substitution import Substitution, get_leading_digits
-from mt_dist.text.special_tokens import PLACEHOLDERS
 from mt_dist.text.tokenizer import Tokenizers
 from mt_dist.text.units import SpanKind
 
-_REDUNDANT_SPACE = re.compile(r"^ +| +$|(?<=[ (\[]) +| +(?=[)\]])")
-_FINAL_PUNCTUATION = re.compile(r" ?[.,;:]+$")
-_ABBREVIATION_END = re.compile(r"\.\w\.$")  # a.m.
+
+class SubstituteMatch(NamedTuple):
+    words: range  # of `Hypothesis.words`
+    is_final: bool = False  # the words are a valid notation of the span: "third", "3 p.m."
 
 
 class Hypothesis:
     def __init__(
         self,
         segment: Segment,
-        ids: Sequence[int],
+        ids: list[int],
         score: float,
         tokenizers: Tokenizers,
         rules: LanguageRules,
@@ -43,33 +43,30 @@ class Hypothesis:
         self.segment, self.ids, self.score = segment, ids, score
         self._tokenizers, self._rules = tokenizers, rules
         self._decoded_text = tokenizers.target.decode_verbatim(ids)
-        self._mapped = _clean_output(MappedText(self._decoded_text), segment.text, rules)
+        self._mapped = clean_output(MappedText(self._decoded_text), segment.text, rules)
         self.text = self._mapped.text
 
-        self.word_ranges: dict[int, range] = {}  # of `words`, by index in `segment.substitutions`
-        self.dropped: list[int] = []  # the substitutions that stand for a word, but have no range
-        self.markup: list[int] = []  # those that go between words
-        self.quotation_marks: list[int] = []  # indices into `words`, if the source has any marks
+        self.matches: dict[Substitution, SubstituteMatch] = {}
+        self.dropped: list[Substitution] = []  # they stand for a word, but have no match
+        self.markup: list[Substitution] = []  # they go between words
+        self.duplicates: set[int] = set()  # indices of the words that repeat a substitute
+        self.quotation_marks: list[int] = []  # word indices, if the source has such marks
+        self.needs_attention = bool(segment.emphasis_offsets)
         if segment.substitutions:
-            self._find_substitutes()
+            self._match_substitutes(segment.substitutions)
 
     @cached_property
     def words(self) -> list[str]:
         return split_words(self.text)
 
-    @property
-    def needs_attention(self) -> bool:
-        items = [self.segment.substitutions[index] for index in self.markup]
-        has_hidden_markup = any(not item.substitute for item in items)
-        has_other_marks = len(items) != len(self.quotation_marks)
-        return bool(
-            self.dropped or self.segment.emphasis_offsets or has_hidden_markup or has_other_marks
-        )
+    @cached_property
+    def word_ranges(self) -> list[Range]:
+        return get_word_ranges(self.words)
 
     @cached_property
     def token_map(self) -> np.ndarray:
         """[words, output tokens + 1]: 1 where a token is part of a word."""
-        ranges = [self._mapped.get_original_range(*x) for x in get_word_ranges(self.words)]
+        ranges = [self._mapped.get_original_range(*bounds) for bounds in self.word_ranges]
         token_ranges = self._tokenizers.target.get_offsets(self.ids, self._decoded_text)
         return map_words_to_tokens(ranges, token_ranges)
 
@@ -80,115 +77,85 @@ class Hypothesis:
         source_map = map_words_to_tokens(get_word_ranges(source_words), token_ranges)
         return Alignment(source_words, self.words, self.token_map @ attention @ source_map.T)
 
-    def _find_substitutes(self) -> None:
-        items = self.segment.substitutions
-        unassigned = {index: word.strip(" ") for index, word in enumerate(self.words)}
+    def find_number_words(self, index: int, item: Substitution) -> range:
+        """The word at `index`, with any suffix that `item` replaces too, as in "5th"."""
+        suffix = re.compile(_build_suffix_pattern(item, self._rules))
+        start, end = self.word_ranges[index]
+        match = suffix.match(self.text, end)
+        return self._find_words(start, match.end() if match else end) or range(index, index + 1)
+
+    def _match_substitutes(self, items: Sequence[Substitution]) -> None:
+        assigned: set[int] = set()
         # Times first, because their digits can equal another substitute.
-        for index in sorted(
-            range(len(items)), key=lambda x: items[x].span.form is not NumberForm.TIME
-        ):
-            item = items[index]
-            if item.span.pair_id == CLOSING_MARKS_ID:
-                continue
+        for item in sorted(items, key=lambda item: item.span.form is not NumberForm.TIME):
             if item.span.kind is SpanKind.MARKUP or not item.substitute:
-                self.markup.append(index)
-            elif words := next(
-                filter(None, (self.match_substitute(item, x) for x in unassigned)), None
-            ):
-                self.word_ranges[index] = words = range(
-                    words.start, next((x for x in words if x not in unassigned), words.stop)
-                )
-                for word_index in words:
-                    del unassigned[word_index]
-            else:
-                self.dropped.append(index)
-        self.markup.sort()
-        self.dropped.sort()
-        if any(item.span.quotation_mark for item in items):
-            self.quotation_marks = find_quotation_marks(self.words)
+                continue
+            for match in self._find_matches(item):
+                if not assigned.isdisjoint(match.words):
+                    continue
+                if item not in self.matches:
+                    self.matches[item] = match
+                    assigned.update(match.words)
+                elif not (match.is_final or item.is_own_substitute):
+                    self.duplicates.update(match.words)
+        self.duplicates -= assigned
 
-    def match_substitute(self, item: Substitution, index: int) -> range:
-        """The words at `index` that translate the substitute, or an empty range."""
-        word, span = self.words[index].strip(" "), item.span
-        number = get_leading_digits(item.substitute)
-        if span.form is NumberForm.TIME and len(digits := re.findall(r"\d+", item.substitute)) == 2:
-            time = rf"{digits[0]} ?[.:h{re.escape(self._rules.time_separator)}] ?{digits[1]}\b"
-            return (
-                self._match_pattern(rf" ?{time}(?: ?(?:{self._rules.day_period_pattern}))?", index)
-                if word.startswith(digits[0])
-                else range(0)
-            )
-        if word == (number or item.substitute):
-            return range(index, index + 1 + self.count_suffix_words(item, index))
-        if span.form is NumberForm.ORDINAL and number == get_leading_digits(span.text):
-            is_match = self._rules.is_spelled_ordinal(word, number)
-        else:
-            is_match = span.kind is SpanKind.NUMBER and self.matches_12_hour_time(index, span.text)
-        return range(index, index + is_match)
+        for item in items:
+            if item not in self.matches and item.span.pair_id != CLOSING_MARKS_ID:
+                is_word = item.substitute and item.span.kind is not SpanKind.MARKUP
+                (self.dropped if is_word else self.markup).append(item)
+        quote_count = sum(bool(item.span.quotation_mark) for item in self.markup)
+        self.quotation_marks = find_quotation_marks(self.words) if quote_count else []
+        is_markup_matched = len(self.markup) == quote_count == len(self.quotation_marks)
+        self.needs_attention |= bool(self.dropped) or not is_markup_matched
 
-    def count_suffix_words(self, item: Substitution, index: int) -> int:
-        """How many words after the one at `index` belong to the substitute, but not to its span."""
-        span, following = item.span, "".join(self.words[index + 1 : index + 2])
-        if span.form is NumberForm.TIME or (
-            span.text.isdecimal() and 12 < int(span.text[:3]) <= 24
-        ):
-            return len(
-                self._match_pattern(
-                    rf" ?(?=\w\.?m\b)(?:{self._rules.day_period_pattern})", index + 1
-                )
-            )
-        return span.form is NumberForm.ORDINAL and following.isalpha()
+    def _find_matches(self, item: Substitution) -> Iterator[SubstituteMatch]:
+        substitute = _build_substitute_pattern(item, self._rules)
+        final = _build_final_pattern(item, self._rules)
+        for match in re.finditer(f"(?P<final>{final})|{substitute}", self.text):
+            if words := self._find_words(*match.span()):
+                yield SubstituteMatch(words, match.lastgroup == "final")
 
-    def matches_12_hour_time(self, index: int, number: str) -> bool:
-        """Whether `number` is an afternoon hour that the words at `index` give as "3 p.m."."""
-        if not (len(number) == 2 and number.isdecimal() and 12 < int(number) <= 24):
-            return False
-        return bool(
-            self._match_pattern(
-                rf" ?{int(number) - 12}(?:\.00)? ?(?:{self._rules.day_period_pattern})", index
-            )
-        )
-
-    def _match_pattern(self, pattern: str, index: int) -> range:
-        """The words that `pattern` matches from `index`, without the period of the sentence."""
-        text = "".join(self.words[index:])
-        match = re.match(pattern, text)
-        matched = match[0] if match else ""
-        if matched == text and self.segment.text.endswith("."):
-            matched = matched.removesuffix(".")
-        return range(index, index + len(split_words(matched)))
+    def _find_words(self, start: int, end: int) -> range:
+        """Empty unless the range is whole words. The period of "p.m." may end the sentence."""
+        if self.text[end - 1 :] == "." and self.segment.text.endswith("."):
+            end -= 1
+        first, stop = (bisect_left(self.word_ranges, (offset,)) for offset in (start, end))
+        ranges = self.word_ranges[first:stop]
+        is_whole = ranges and (ranges[0][0], ranges[-1][1]) == (start, end)
+        return range(first, stop) if is_whole else range(0)
 
 
-def _clean_output(output: MappedText, source: str, rules: LanguageRules) -> MappedText:
-    """Normalized, without U+FFFD and loops, and with only the placeholders that `source` has."""
-    if not output.text.isprintable() or "\ufffd" in output.text:
-        output = output.replace(
-            (offset, offset + 1, " " if character.isspace() else "")
-            for offset, character in enumerate(output.text)
-            if character != " "
-            and (character == "\ufffd" or not normalize(character))
-            and not (character in PLACEHOLDERS and character in source)
-        )
-    if not unicodedata.is_normalized("NFC", output.text):
-        output = output.substitute(re.compile("[^ ]+"), lambda x: unicodedata.normalize("NFC", x))
-    output = output.substitute(_REDUNDANT_SPACE, "")
-    for pattern, replacement in rules.output_fixes:
-        output = output.substitute(re.compile(pattern), replacement)
-    output = collapse_repetitions(output, source)
-    if not any(x.isalnum() or x in PLACEHOLDERS for x in output.text):  # never drop a segment
-        return output.replace([(0, len(output.text), source)])
-    return _match_final_punctuation(output, source)
+def _build_substitute_pattern(item: Substitution, rules: LanguageRules) -> str:
+    """Matches how a model translates `item.substitute`."""
+    numbers = re.findall(r"\d+", item.substitute) or [item.substitute]
+    separator = f" ?[.:h{re.escape(rules.time_separator)}] ?"
+    return separator.join(numbers) + _build_suffix_pattern(item, rules)
 
 
-def _match_final_punctuation(output: MappedText, source: str) -> MappedText:
-    """A model adds a period to a phrase or a clause, because its training data is sentences."""
-    final_mark = source[-1] if source[-1] in ",;:" else ""
-    text = output.text
-    if not (final_mark or source[-1].isalnum() or source[-1] in PLACEHOLDERS) or (
-        final_mark and text.endswith(final_mark)
-    ):
-        return output
-    punctuation = None if _ABBREVIATION_END.search(text) else _FINAL_PUNCTUATION.search(text)
-    return output.replace(
-        [(punctuation.start() if punctuation else len(text), len(text), final_mark)]
-    )
+def _build_suffix_pattern(item: Substitution, rules: LanguageRules) -> str:
+    span = item.span
+    if span.form is NumberForm.ORDINAL:
+        return r"[^\W\d]*"
+    if span.form is NumberForm.TIME:
+        return f"(?: ?(?:{rules.day_period_pattern}))?"
+    is_24_hour_time = _get_afternoon_hour(span.text) is not None  # as in "15 p.m."
+    return f"(?: ?(?:{rules.afternoon_pattern}))?" if is_24_hour_time else ""
+
+
+def _build_final_pattern(item: Substitution, rules: LanguageRules) -> str:
+    """Matches the other valid notations of the span."""
+    span, number = item.span, get_leading_digits(item.span.text)
+    if not (item.is_own_substitute and all(isinstance(part, str) for part in span.parts)):
+        return NO_MATCH
+    if span.form is NumberForm.ORDINAL:
+        suffixed = [rf"{number}{re.escape(x)}\b" for x in rules.get_ordinal_suffixes(number)]
+        spelled = [rf"(?i:{x})\w*" for x in rules.spelled_ordinals[int(number) - 1 : int(number)]]
+        return "|".join(suffixed + spelled)
+    hour = _get_afternoon_hour(span.text)
+    return rf"{hour}(?:[.:]00)? ?(?:{rules.afternoon_pattern})" if hour else NO_MATCH
+
+
+def _get_afternoon_hour(text: str) -> int | None:
+    """On a 12-hour clock, if `text` is an integer from 13 to 23."""
+    return int(text) - 12 if len(text) == 2 and text.isdecimal() and 12 < int(text) < 24 else None

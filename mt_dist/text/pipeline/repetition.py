@@ -16,14 +16,20 @@ def collapse_repetitions(translation: MappedText, source: str) -> MappedText:
     if len(set(pairwise(words))) >= len(words) - 1:  # no bigram repeats
         return translation
 
+    runs = [
+        run
+        for run in _RUN.finditer(_encode_words(words))
+        if not len(run[0]) == 2 * len(run[1]) < 2 * MIN_DOUBLED_PHRASE_WORDS
+    ]
+    if not runs:
+        return translation
     source_runs = _RUN.finditer(_encode_words(_STEM.findall(source.casefold())))
     allowed_count = max((len(run[0]) // len(run[1]) for run in source_runs), default=1)
     ends = list(accumulate((len(word) + 1 for word in words), initial=-1))  # of the first N words
     deletions = [
         (ends[run.start() + allowed_count * len(run[1])], ends[run.end()], "")
-        for run in _RUN.finditer(_encode_words(words))
+        for run in runs
         if len(run[0]) > allowed_count * len(run[1])
-        and not len(run[0]) == 2 * len(run[1]) < 2 * MIN_DOUBLED_PHRASE_WORDS
     ]
     if not deletions:
         return translation
@@ -32,5 +38,5 @@ def collapse_repetitions(translation: MappedText, source: str) -> MappedText:
 
 def _encode_words(words: list[str]) -> str:
     """One character for each word, so that a regex can find repeated phrases."""
-    indices = {word: index for index, word in enumerate(dict.fromkeys(words))}
-    return "".join(chr(indices[word]) for word in words)
+    codes = dict(zip(words, map(chr, range(len(words))), strict=True))
+    return "".join(map(codes.__getitem__, words))

@@ -15,10 +15,10 @@ from mt_dist.text.details import (
 )
 from mt_dist.text.pipeline.alignment import get_word_ranges, split_words
 from mt_dist.text.pipeline.confidence import ScoredSegment, estimate_confidence
+from mt_dist.text.pipeline.fragments import Fragment
 from mt_dist.text.pipeline.mapped_text import Range
 from mt_dist.text.pipeline.masking import MASK, NUMBERS, WORD, join_parts
 from mt_dist.text.pipeline.preprocessing import Copy
-from mt_dist.text.pipeline.restoration import Fragment
 from mt_dist.text.pipeline.vocabulary_statistics import VocabularyStatistics
 from mt_dist.text.units import SpanKind
 

@@ -50,9 +50,9 @@ def _is_too_short(hypothesis: Hypothesis) -> bool:
 
 def _has_reordered_placeholders(hypothesis: Hypothesis) -> bool:
     """A dropped placeholder counts, because attention may put it anywhere."""
-    items = enumerate(hypothesis.segment.substitutions)
-    ranges = [hypothesis.word_ranges.get(x) for x, item in items if item.span.is_positional]
-    return any(not (a and b and a.start < b.start) for a, b in pairwise(ranges))
+    items = hypothesis.segment.substitutions
+    matches = [hypothesis.matches.get(item) for item in items if item.span.is_positional]
+    return any(not (a and b and a.words.start < b.words.start) for a, b in pairwise(matches))
 
 
 def _find_placeholder_boundaries(source: MaskedText) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from mt_dist.text.language_rules import LanguageRules
 from mt_dist.text.pipeline.mapped_text import Edit, MappedText, Range
@@ -17,13 +17,21 @@ DEFAULT_SUBSTITUTE_NUMBER = 35  # plural, and neither a year, a day nor an hour
 _LEADING_DIGITS = re.compile(r"\d*")
 
 
-class Substitution(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Substitution:
     span: ProtectedSpan
     substitute: str  # empty if the model does not see the span
     offset: int  # in `Segment.text`
     source_range: Range  # in the input
     has_space_before: bool
     has_space_after: bool
+
+    @property
+    def is_own_substitute(self) -> bool:
+        """Whether the model sees the span's own integer."""
+        number = get_leading_digits(self.substitute)
+        is_time = self.span.form is NumberForm.TIME
+        return bool(number) and number == get_leading_digits(self.span.text) and not is_time
 
 
 class Substituter:
@@ -119,8 +127,10 @@ def _remove_stranded_spaces(
         for x in substitutions
         if not x.substitute and text[x.offset - 1 : x.offset + 1] in (" ", " .", " ,", " )")
     }
+    if not offsets:
+        return mapped, substitutions
     shifted = [
-        x._replace(offset=x.offset - sum(y < x.offset for y in offsets)) for x in substitutions
+        replace(x, offset=x.offset - sum(y < x.offset for y in offsets)) for x in substitutions
     ]
     return mapped.replace((offset, offset + 1, "") for offset in sorted(offsets)), shifted
 
