@@ -7,20 +7,17 @@ They are forked from a server that has imported torch. Without a GPU, they see t
 import io
 import multiprocessing
 import os
+import pickle
 import socket
 import traceback
 from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from multiprocessing.connection import wait
 
 import torch
 from helpers import CPU_ONLY, train_in_process
 
 TIMEOUT_SECONDS = 300
-HAS_REAL_GPU = torch.cuda.is_available()
-
-# An import can initialize the real CUDA driver, which does not survive a fork.
-_context = multiprocessing.get_context("spawn" if HAS_REAL_GPU else "forkserver")
-_context.set_forkserver_preload(["fork_server_preload"])
 
 
 def call_in_process(function, *args):
@@ -55,12 +52,15 @@ def _train(run_directory, overrides, set_up):
 
 def _call_in_processes(environments, function, args):
     """One process for each of `environments`, which are added to this process's variables."""
+    # An import can initialize the real CUDA driver, which does not survive a fork.
+    context = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "forkserver")
+    context.set_forkserver_preload(["fork_server_preload"])
     receivers, results = [], {}
     with ExitStack() as cleanup:
         for environment in environments:
-            receiver, sender = _context.Pipe(duplex=False)
-            arguments = sender, os.environ | environment, function, args
-            process = _context.Process(target=_send_result, args=arguments)
+            receiver, sender = context.Pipe(duplex=False)
+            arguments = sender, os.environ | environment, pickle.dumps(partial(function, *args))
+            process = context.Process(target=_send_result, args=arguments)
             with sender:  # so that a crash of the process is an EOFError here
                 process.start()
             for callback in process.join, process.kill, receiver.close:  # called in reverse order
@@ -75,10 +75,10 @@ def _call_in_processes(environments, function, args):
     return [results[receiver] for receiver in receivers]
 
 
-def _send_result(sender, environment, function, args):
-    os.environ.update(environment)
+def _send_result(sender, environment, pickled_call):
+    os.environ.update(environment)  # before unpickling imports a module that counts the GPUs
     try:
-        sender.send((function(*args), None))
+        sender.send((pickle.loads(pickled_call)(), None))
     except Exception as error:
         error.add_note(traceback.format_exc())
         sender.send((None, error))

@@ -2,8 +2,9 @@ import random
 from functools import cache
 
 import pytest
+from gpu_helpers import HAS_REAL_GPU
 from helpers import write_corpus
-from processes import HAS_REAL_GPU, train_on_ranks
+from processes import train_on_ranks
 
 
 @pytest.fixture(scope="session", autouse=True)

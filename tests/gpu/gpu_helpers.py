@@ -6,9 +6,9 @@ import pytest
 import simulated_cuda
 import torch
 from helpers import ROOT, read_metrics
-from processes import HAS_REAL_GPU
 from safetensors.torch import load_file
 
+HAS_REAL_GPU = torch.cuda.is_available()  # pytest's own process is never simulated
 IS_SIMULATED = not HAS_REAL_GPU and simulated_cuda.is_supported()
 GPU_COUNT = 2 if IS_SIMULATED else torch.cuda.device_count()
 FUSED_SUMMARY = "Kernels: fused (Triton, CUDA graphs"

@@ -190,9 +190,9 @@ def test_gpu_translations_and_scores_match_cpu(model, options):
     assert scores == pytest.approx(expected_scores, abs=0.02)
 
 
-def evaluate_on_default_devices(test_sets):
+def evaluate_on_default_devices(test_sets, environment):
     """The devices that the workers get, and the BLEU scores."""
-    os.environ.update(GPU_ENVIRONMENT)
+    os.environ.update(environment)
     result = evaluate_models(RUN, test_sets)
     assert not result.failures, result.failures
     return list_default_gpus(RUN), [scores.bleu for scores in result.scores]
@@ -201,7 +201,7 @@ def evaluate_on_default_devices(test_sets):
 @needs_two_gpus
 def test_evaluation_of_a_run_uses_every_gpu(tmp_path):
     test_sets = [write_corpus(tmp_path / f"set{x}", *generate_pairs(8, seed=x)) for x in (1, 2)]
-    devices, scores = call_in_process(evaluate_on_default_devices, test_sets)
+    devices, scores = call_in_process(evaluate_on_default_devices, test_sets, GPU_ENVIRONMENT)
     assert devices == [f"cuda:{index}" for index in range(GPU_COUNT)]
     assert len(scores) == 2 and min(scores) > 80
 

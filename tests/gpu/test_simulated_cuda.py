@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gpu_helpers import needs_simulation
-from processes import call_in_process
+from processes import call_in_process, train_on_ranks
 
 from mt_dist import kernels
 
@@ -116,3 +116,14 @@ def read_uninitialized_memory():
 
 def test_uninitialized_memory_is_nan():
     assert np.isnan(call_in_process(read_uninitialized_memory)).all()
+
+
+def require_gpu_count(expected):
+    assert torch.cuda.device_count() == expected
+
+
+@pytest.mark.parametrize(("device", "gpu_count"), [("cpu", 0), ("cuda", 2)])
+def test_only_gpu_ranks_see_the_devices(tmp_path, device, gpu_count):
+    set_up = partial(require_gpu_count, gpu_count)
+    output = train_on_ranks(tmp_path, "train.max_steps=1", device=device, set_up=set_up)
+    assert ("Device: Simulated GPU" in output) == (device == "cuda")
