@@ -1,6 +1,6 @@
 """The two ways from lines to translations: with and without pre- and postprocessing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -22,7 +22,6 @@ from mt_dist.text.pipeline.confidence import ScoredSegment
 from mt_dist.text.pipeline.fragments import Fragment, list_parts
 from mt_dist.text.pipeline.hypothesis import Hypothesis
 from mt_dist.text.pipeline.masking import join_parts
-from mt_dist.text.pipeline.plain_lines import parse_line
 from mt_dist.text.pipeline.preprocessing import Copy, Part, Preprocessor, Segment
 from mt_dist.text.pipeline.reporting import build_details
 from mt_dist.text.pipeline.restoration import restore
@@ -32,8 +31,16 @@ from mt_dist.text.units import Span, TextUnit
 
 MAX_RETRANSLATION_DEPTH = 2
 
-type Beam = list[tuple[list[int], float]]  # output ids and their score, best first
-type Search = Callable[[list[list[int]]], list[Beam]]  # for any number of sources
+
+class Output(NamedTuple):
+    ids: list[int]
+    score: float
+    attention: np.ndarray | None = None
+
+
+type Beam = list[Output]  # best first
+# For any number of sources, and the indices of those whose attention is worth recording.
+type Search = Callable[[list[list[int]], Container[int]], list[Beam]]
 type DecodedPart = Copy | list[Hypothesis]  # the hypotheses of one segment, best first
 
 
@@ -53,12 +60,12 @@ def translate_raw(lines: list[str], backend: Backend, search: Search) -> list[li
             sources = source.encode(split_into_segments(text, source, backend.max_length, rules))
         return list(filter(None, sources))
 
-    def join_segments(choices: Sequence[tuple[list[int], float]]) -> Translation:
-        text = " ".join(filter(None, (target.decode(ids) for ids, _ in choices)))
-        return Translation(text, _average([score for _, score in choices]))
+    def join_segments(choices: Sequence[Output]) -> Translation:
+        text = " ".join(filter(None, (target.decode(x.ids) for x in choices)))
+        return Translation(text, _average([x.score for x in choices]))
 
     encoded = [encode_line(normalize(line)) for line in lines]
-    beams = iter(search(list(chain.from_iterable(encoded))))
+    beams = iter(search(list(chain.from_iterable(encoded)), ()))
     return [list(map(join_segments, _list_ranks([*islice(beams, len(x))]))) for x in encoded]
 
 
@@ -101,7 +108,7 @@ class TextPipeline:
         """The parts of each line's best translation, with their attention and probabilities."""
         decoded = self._decode(self._split_lines(lines, glossaries), search)
         best = [part[0] for parts in decoded for part in parts if not isinstance(part, Copy)]
-        attention = self._force_decode(compute_attention_weights, best)
+        attention = self._get_attention(best)
         log_probs = self._force_decode(compute_token_log_probs, best)
 
         def score_segment(hypothesis: Hypothesis) -> ScoredSegment:
@@ -117,8 +124,7 @@ class TextPipeline:
         ]
 
     def _split_lines(self, lines: list[str], glossaries: Sequence[Glossary]) -> list[list[Part]]:
-        split_unit = self._preprocessor.split_unit
-        return [split_unit(unit, glossaries, origin) for unit, origin in map(parse_line, lines)]
+        return [self._preprocessor.split_line(line, glossaries) for line in lines]
 
     def _decode(
         self, units: list[list[Part]], search: Search, depth: int = 0
@@ -126,9 +132,10 @@ class TextPipeline:
         """Translate all segments in batches, and then again in parts those that lost content."""
         tokenizers, preprocessor = self._backend.tokenizers, self._preprocessor
         segments = [part for parts in units for part in parts if isinstance(part, Segment)]
+        rows = {row for row, x in enumerate(segments) if x.substitutions or x.emphasis_offsets}
         beams = [
             [Hypothesis(segment, *output, tokenizers, preprocessor.target_rules) for output in beam]
-            for segment, beam in zip(segments, search([x.ids for x in segments]), strict=True)
+            for segment, beam in zip(segments, search([x.ids for x in segments], rows), strict=True)
         ]
         results: list[list[DecodedPart]] = [[beam] for beam in beams]
         if depth < MAX_RETRANSLATION_DEPTH:
@@ -154,9 +161,8 @@ class TextPipeline:
     ) -> Iterator[list[tuple[list[str | Span], float]]]:
         """For each unit and each rank, the parts of the output and its score."""
         beams = [[part for part in parts if not isinstance(part, Copy)] for parts in units]
-        # Few outputs need attention, so a second pass over those costs less than recording it all.
-        unaligned = [x for beam in chain.from_iterable(beams) for x in beam if x.needs_attention]
-        attention = self._force_decode(compute_attention_weights, unaligned)
+        hypotheses = chain.from_iterable(chain.from_iterable(beams))
+        attention = self._get_attention([x for x in hypotheses if x.needs_attention])
 
         def restore_hypothesis(hypothesis: Hypothesis) -> Sequence[str | Span]:
             segment, weights = hypothesis.segment, attention.get(hypothesis)
@@ -183,6 +189,12 @@ class TextPipeline:
     def _restore(self, hypothesis: Hypothesis, alignment: Alignment | None) -> list[Fragment]:
         preprocessor = self._preprocessor
         return restore(hypothesis, alignment, preprocessor.target_rules, preprocessor.vocabulary)
+
+    def _get_attention(self, hypotheses: list[Hypothesis]) -> dict[Hypothesis, np.ndarray]:
+        """A second pass computes what search did not record."""
+        recorded = {x: x.attention for x in hypotheses if x.attention is not None}
+        others = [hypothesis for hypothesis in hypotheses if hypothesis not in recorded]
+        return recorded | self._force_decode(compute_attention_weights, others)
 
     def _force_decode(
         self,

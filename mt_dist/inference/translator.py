@@ -1,7 +1,7 @@
 """`Translator`: text processing and batching around the search."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -16,7 +16,15 @@ from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import Backend
 from mt_dist.inference.batching import WINDOW_LINES, create_batcher, split_into_windows
 from mt_dist.inference.models import open_backend
-from mt_dist.inference.pipelines import Beam, Search, TextPipeline, Translation, translate_raw
+from mt_dist.inference.pipelines import (
+    Beam,
+    Output,
+    Search,
+    TextPipeline,
+    Translation,
+    translate_raw,
+)
+from mt_dist.inference.search.attention_recorder import AttentionRecorder
 from mt_dist.inference.search.beam import beam_search
 from mt_dist.inference.search.forced_decoding import (
     compute_attention_weights,
@@ -196,23 +204,37 @@ class Translator:
             return translate_raw(lines, self.backend, search)
         return self._pipeline.translate_lines(lines, search, glossaries)
 
-    def _search(self, sources: list[list[int]], count: int | None = None) -> list[Beam]:
+    def _search(
+        self,
+        sources: list[list[int]],
+        attention_rows: Container[int] = (),
+        count: int | None = None,
+    ) -> list[Beam]:
         """The `count` best outputs of each source. Without `count`, one with an arbitrary score."""
         backend, penalty, is_constrained = self.backend, self.length_penalty, not self.raw
 
-        def search_batch(rows: list[int]) -> list[Beam]:
-            batch = [sources[row] for row in rows]
-            if count is None and self.beam == 1:  # faster, because it computes no score
-                outputs = greedy_search(backend, batch, is_constrained, self._sampling)
-                return [[(ids, 0.0)] for ids in outputs]
+        def search_greedily(rows: list[int]) -> list[Beam]:
+            batch, is_recorded = [sources[x] for x in rows], [x in attention_rows for x in rows]
+            recorder = AttentionRecorder(is_recorded) if any(is_recorded) else None
+            outputs = greedy_search(backend, batch, is_constrained, self._sampling, recorder)
             return [
-                [(ids, log_prob / length**penalty) for ids, log_prob, length in beam[: count or 1]]
-                for beam in beam_search(backend, batch, self.beam, penalty, is_constrained)
+                [Output(ids, 0.0, recorder.get_weights(index, source, ids) if recorder else None)]
+                for index, (source, ids) in enumerate(zip(batch, outputs, strict=True))
             ]
 
-        beams = self._batcher.map_batches(
-            search_batch, dict(enumerate(map(len, sources))), self.beam
-        )
+        def search_beams(rows: list[int]) -> list[Beam]:
+            batch = [sources[row] for row in rows]
+            return [
+                [
+                    Output(ids, log_prob / length**penalty)
+                    for ids, log_prob, length in x[: count or 1]
+                ]
+                for x in beam_search(backend, batch, self.beam, penalty, is_constrained)
+            ]
+
+        search_batch = search_greedily if count is None and self.beam == 1 else search_beams
+        lengths = dict(enumerate(map(len, sources)))
+        beams = self._batcher.map_batches(search_batch, lengths, self.beam)
         return [beams[row] for row in range(len(sources))]
 
     def _score_window(self, pairs: list[tuple[str, str]]) -> list[PairScore]:

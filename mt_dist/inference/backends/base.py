@@ -19,6 +19,12 @@ class DecoderState:
     values: dict[str, Any]
     kv_cache_names: list[str]  # of the values [B, ...]
     state_names: list[str]  # of the values [B, K, ...]
+    records_attention: bool = False  # if so, `Backend.step` sets `attention`
+    attention: Any = None  # [B, heads, K, S] of the last step
+
+    def get_attention(self, rows: np.ndarray) -> np.ndarray:
+        """[len(rows), heads, K, S]"""
+        return self.attention[rows]
 
     def select_rows(self, active_mask: np.ndarray) -> np.ndarray:
         """Retain the rows where `active_mask` [B] is true. Returns the old index of each new row.

@@ -67,7 +67,9 @@ class TorchBackend:
         return _TorchDecoderState(self._candidates, kv_cache | state, list(kv_cache), list(state))
 
     def step(self, state: DecoderState, token_ids: np.ndarray) -> "TorchLogits":
-        return TorchLogits(self._compute_logits(self._run_step(state, token_ids).features))
+        output = self._run_step(state, token_ids)
+        state.attention = output.attention
+        return TorchLogits(self._compute_logits(output.features))
 
     def step_attention(self, state: DecoderState, token_ids: np.ndarray) -> np.ndarray:
         return self._run_step(state, token_ids).attention.cpu().numpy()
@@ -109,6 +111,9 @@ class TorchLogits(NamedTuple):
 
 
 class _TorchDecoderState(DecoderState):
+    def get_attention(self, rows: np.ndarray) -> np.ndarray:
+        return self.attention[self._to_index(rows)].cpu().numpy()
+
     def _plan_moves(self, destinations: np.ndarray, sources: np.ndarray) -> list[tuple[Any, Any]]:
         """All rows at once, because each copy is a kernel launch."""
         return [(self._to_index(destinations), self._to_index(sources))] if len(sources) else []

@@ -4,6 +4,7 @@ import numpy as np
 
 from mt_dist.config.decoding import SamplingConfig
 from mt_dist.inference.backends.base import Backend, Logits
+from mt_dist.inference.search.attention_recorder import AttentionRecorder
 from mt_dist.inference.search.constraints import MAX_RETRIES, is_degenerate
 from mt_dist.text.special_tokens import BOS, EOS
 
@@ -18,6 +19,7 @@ def greedy_search(
     sources: list[list[int]],
     is_constrained: bool = False,
     sampling: SamplingConfig | None = None,
+    recorder: AttentionRecorder | None = None,
 ) -> list[list[int]]:
     """The output ids for each source, without EOS."""
     state = backend.encode(sources)
@@ -28,7 +30,10 @@ def greedy_search(
     token_ids = np.full((len(sources), 1), BOS)
 
     while True:
+        state.records_attention = recorder is not None and recorder.is_active
         logits = backend.step(state, token_ids)
+        if recorder:
+            recorder.record_step(state)
         if sampling:
             ranked_ids = state.candidates[_sample_candidates(logits, sampling, rngs)]
             token_ids = ranked_ids[..., 0]
@@ -53,7 +58,10 @@ def greedy_search(
         if finished_rows:
             active_mask = np.ones(len(rows), bool)
             active_mask[finished_rows] = False
-            active = state.select_rows(active_mask).tolist()
+            active_rows = state.select_rows(active_mask)
+            if recorder:
+                recorder.select_rows(active_rows)
+            active = active_rows.tolist()
             token_ids, rows = token_ids[active], [rows[row] for row in active]
             rngs = rngs and [rngs[row] for row in active]
 

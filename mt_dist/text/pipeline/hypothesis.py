@@ -36,11 +36,12 @@ class Hypothesis:
         segment: Segment,
         ids: list[int],
         score: float,
+        attention: np.ndarray | None,
         tokenizers: Tokenizers,
         rules: LanguageRules,
     ) -> None:
-        """`rules` are those of the target language."""
-        self.segment, self.ids, self.score = segment, ids, score
+        """`attention` is None unless search recorded it. `rules` are the target language's."""
+        self.segment, self.ids, self.score, self.attention = segment, ids, score, attention
         self._tokenizers, self._rules = tokenizers, rules
         self._decoded_text = tokenizers.target.decode_verbatim(ids)
         self._mapped = clean_output(MappedText(self._decoded_text), segment.text, rules)

@@ -25,6 +25,7 @@ from mt_dist.text.pipeline.framing import find_end_of_direct_speech, find_frame,
 from mt_dist.text.pipeline.language_detection import TargetLanguageDetector
 from mt_dist.text.pipeline.mapped_text import MappedText
 from mt_dist.text.pipeline.masking import MASK, MaskedText, ProtectedSpan, mask_unit
+from mt_dist.text.pipeline.plain_lines import parse_line
 from mt_dist.text.pipeline.quotations import count_quotation_marks, mask_quotation_marks
 from mt_dist.text.pipeline.segmentation import split_long_sentence
 from mt_dist.text.pipeline.sentences import split_sentences
@@ -83,13 +84,21 @@ class Preprocessor:
         self._substituter = Substituter(self.vocabulary, self.source_rules, has_placeholders)
         self._truecaser = Truecaser(self.vocabulary, self.source_rules)
 
-    def split_unit(
-        self, unit: TextUnit, glossaries: Sequence[Glossary] = (), origin: MappedText | None = None
-    ) -> list[Part]:
-        """Parts whose outputs concatenate to the translation. See `mask_unit` for `origin`."""
-        masked = mask_unit(unit, origin)
-        if not _LETTER.search(unit.text):
-            return [Copy(masked)]
+    def split_line(self, line: str, glossaries: Sequence[Glossary] = ()) -> list[Part]:
+        """A line without letters, such as a subtitle's timestamp, is copied."""
+        masked = mask_unit(*parse_line(line))
+        return self._split_masked(masked, glossaries) if _LETTER.search(line) else [Copy(masked)]
+
+    def split_unit(self, unit: TextUnit, glossaries: Sequence[Glossary] = ()) -> list[Part]:
+        """Parts whose outputs concatenate to the translation."""
+        return self._split_masked(mask_unit(unit), glossaries)
+
+    def split_at_offsets(self, masked: MaskedText, offsets: Iterable[int]) -> list[Part]:
+        """Treat the text between each two of the sorted `offsets` as a sentence."""
+        bounds = pairwise([0, *offsets, len(masked.text)])
+        return [x for start, end in bounds for x in self._split_sentence(masked.slice(start, end))]
+
+    def _split_masked(self, masked: MaskedText, glossaries: Sequence[Glossary]) -> list[Part]:
         spans = self._span_finder.find_spans(masked)
         if glossaries:
             spans = add_terms(glossaries, masked, spans)
@@ -109,11 +118,6 @@ class Preprocessor:
         if offset < len(masked.text):
             parts.append(Copy(masked.slice(offset, len(masked.text)), is_verbatim))
         return parts
-
-    def split_at_offsets(self, masked: MaskedText, offsets: Iterable[int]) -> list[Part]:
-        """Treat the text between each two of the sorted `offsets` as a sentence."""
-        bounds = pairwise([0, *offsets, len(masked.text)])
-        return [x for start, end in bounds for x in self._split_sentence(masked.slice(start, end))]
 
     def _find_sentences(self, text: str) -> Iterator[tuple[int, int]]:
         for start, end in split_at_separators(text):

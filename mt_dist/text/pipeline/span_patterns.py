@@ -59,6 +59,7 @@ _OTHER_PLACEHOLDER = rf"%\w++%|%\d++|\$[A-Za-z_]\w*+|\[\[[^\[\]{MASKS}]*+\]\]"
 INLINE_CODE = rf"(?<!\w)`[^`{MASKS}]++`"  # `ls -l`
 _MENTION_OR_HASHTAG = r"(?<!\w)[@#]\w++"  # @name, #topic
 _COMMAND_OPTION = rf"{_AT_WORD_START}--[a-z][\w-]*+"  # --no-edit
+_OPERATOR = r"(?<= )[&+=](?= [^\d])"  # a model knows these too little, and stops at them
 IDENTIFIER = (  # letters with digits or underscores: A5-0317/2000, 0x1F, max_length, but not 10km
     r"(?<!\w)(?=[A-Za-z]++\d|[A-Z]++\(\d++\)|\d++/\d++\([A-Z]++\)|"
     r"\d++[A-Z]|\d++[a-z]++\d|[^\W_]*+_++[^\W_]|[A-Z]++-\d)"
@@ -99,7 +100,7 @@ def build_word_pattern(rules: LanguageRules) -> str:
             *(URL, email_address, _IPV4_ADDRESS, _FILE_OR_HOST_NAME, version),
             *(_NESTED_PATH, top_level_path, _DOTFILE),
             *(BRACE_PLACEHOLDER, _WINDOWS_VARIABLE, _PRINTF_PLACEHOLDER, _OTHER_PLACEHOLDER),
-            *(INLINE_CODE, _MENTION_OR_HASHTAG, _COMMAND_OPTION),
+            *(INLINE_CODE, _MENTION_OR_HASHTAG, _COMMAND_OPTION, _OPERATOR),
         ]
     )
 
