@@ -77,7 +77,7 @@ def translate_as(content, format_name, *texts):
 def get_unit_texts(content, format_name):
     """A span that stands for a word is `_`."""
     units = parse_document(content, format_name, LANGUAGES).units
-    return [unit.text.replace("\ufffc", "_") for unit in units]
+    return [unit.text.replace("\ufffc", "_").replace("%s", "_") for unit in units]
 
 
 def read_sample(name):

@@ -25,7 +25,7 @@ COMMANDS = {
     "export": "export a run as a verified ONNX bundle",
     "check": "repeat the export check of a bundle against its run",
     "upload": "publish a bundle on the Hugging Face Hub",
-    "translate": "translate lines with a bundle or a run",
+    "translate": "translate lines, a document or a directory of documents",
     "serve": "serve models over HTTP, with the API of LibreTranslate",
     "evaluate": "score models on test sets",
     "score": "compute the log-probability of sentence pairs",

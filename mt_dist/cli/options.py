@@ -46,7 +46,7 @@ def add_text_options(parser: ArgumentParser) -> None:
         "--glossary",
         type=expand_path,
         metavar="FILE",
-        help="UTF-8 TSV rows: a term and its required translation",
+        help="TSV or CSV rows: a term and its required translation",
     )
     add_field_options(parser, DecodingConfig, raw=None)
 

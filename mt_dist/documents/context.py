@@ -10,7 +10,6 @@ from mt_dist.text.units import TextUnit
 
 # For a character class: line breaks, and the characters that XML or UTF-8 cannot represent.
 CONTROL_CHARACTERS = r"\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff"
-SPAN_CHARACTER = "\ufffc"  # the text of a span that stands for a word
 
 type Translations = Sequence[TextUnit]  # one for each unit of the document
 type Renderer = Callable[[Translations], str]

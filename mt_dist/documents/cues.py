@@ -13,7 +13,7 @@ from mt_dist.documents.tokens import Markup, Role, TagMatcher, Token, merge_text
 
 _TIMESTAMP = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d{1,3}))?"
 _TIMING = re.compile(rf"{_TIMESTAMP}\s*-->\s*{_TIMESTAMP}(?:\s.*)?")
-_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
+_LINE = re.compile(r"([^\r\n]*)(?:\r{0,2}\n|\r|\Z)")
 _MARKUP = re.compile(  # <i>, <c.loud>, <00:01.500>, {\an8}
     r"<(?P<slash>/?)(?P<name>[A-Za-z]++)(?:[ .][^<>]*+)?>|<\d[\d:.]*+>|\{\\[^{}]*+\}"
 )

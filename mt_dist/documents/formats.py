@@ -9,13 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from mt_dist.config.encoding import Encoding
-from mt_dist.documents.context import (
-    CONTROL_CHARACTERS,
-    SPAN_CHARACTER,
-    Context,
-    Translations,
-    get_line_number,
-)
+from mt_dist.documents.context import CONTROL_CHARACTERS, Context, Translations, get_line_number
 from mt_dist.documents.limits import MAX_TEXT_BYTES
 from mt_dist.errors import InputError
 from mt_dist.text.units import TextUnit
@@ -26,6 +20,7 @@ _BOM_ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_VISIBLE_CHARACTER = re.compile(rf"[^\s{CONTROL_CHARACTERS}]")
 _DOCX_MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 
 
@@ -69,9 +64,8 @@ class Document[Content: (str, bytes)]:
 
         A unit whose translation has no text keeps its source, so that no block disappears.
         """
-        has_text = re.compile(rf"[^\s{CONTROL_CHARACTERS}{SPAN_CHARACTER}]").search
         pairs = zip(translations, self.units, strict=True)
-        return self._render([x if has_text(x.text) else source for x, source in pairs])
+        return self._render([x if _has_text(x) else source for x, source in pairs])
 
 
 def detect_format(file_name: str | PurePath) -> str | None:
@@ -125,6 +119,10 @@ def translate_document[Content: (str, bytes)](
 ) -> Content:
     document = parse_document(content, format_name, languages, name=name, encoding=encoding)
     return document.render(translate_units(document.units))
+
+
+def _has_text(unit: TextUnit) -> bool:
+    return any(isinstance(x, str) and _VISIBLE_CHARACTER.search(x) for x in unit.iter_parts())
 
 
 def _choose_encoding(data: bytes, adapter: ModuleType, requested: str | None) -> str:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from mt_dist.documents.context import Context, Editor, Renderer, Translations
-from mt_dist.text.units import TextUnit
+from mt_dist.text.pipeline.plain_lines import parse_line
 
 
 def parse(text: str, context: Context) -> Renderer:
@@ -11,7 +11,7 @@ def parse(text: str, context: Context) -> Renderer:
     for line in text.split("\n"):
         if line.strip():
             content = line.removesuffix("\r")
-            index = context.add_unit(TextUnit(content))
+            index = context.add_unit(parse_line(content)[0])
             editor.replace(offset, offset + len(content), partial(_render_line, index))
         offset += len(line) + 1
     return editor

@@ -143,7 +143,7 @@ def test_reports_contain_no_cache_directory(tmp_path):
 def test_cached_cpu_result_is_not_served_for_missing_device():
     assert evaluate_models(BUNDLE, TEST_SET).scores
     result = evaluate_models(BUNDLE, TEST_SET, {"device": "cuda"})
-    assert not result.scores and "pip install onnxruntime-gpu" in result.failures[0].error
+    assert not result.scores and "onnxruntime-gpu[cuda,cudnn]" in result.failures[0].error
 
 
 @pytest.mark.parametrize("pattern", ["translations-*.txt", "translations-*.json", "corpus-*"])

@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 import subprocess
 import sys
@@ -119,3 +120,12 @@ def test_glossary_option_forces_terms_and_rejects_malformed_file(tmp_path):
     write_lines(glossary, ["jardin\tyard", "voiture car"])
     error = run_cli_expecting_error("translate", BUNDLE, "--glossary", glossary)
     assert "terms.tsv, line 2" in error
+
+
+def test_details_are_json_lines_with_same_text(translator):
+    lines = [*SOURCES[:2], ""]
+    output = run_cli("translate", BUNDLE, "--details", stdin="\n".join([*lines, ""]).encode())
+    records = list(map(json.loads, output.splitlines()))
+    assert [record["text"] for record in records] == translator.translate(lines)
+    assert set(records[0]) == {"text", "alignment", "confidence", "word_confidences", "warnings"}
+    assert records[0]["alignment"] and 0 <= records[0]["confidence"] <= 1

@@ -27,6 +27,7 @@ ICU_MESSAGE = (
 )
 FORMAT_CALLS = {
     "Le fichier %s a %d lignes, soit %.1f %%.\n": lambda text: text % ("a", 1, 2.5),
+    "Un %s <b>de %d <i>à %s</i></b> <u>et %d</u>": lambda text: text % ("a", 1, "b", 2),
     "De %(a)s à %(b)d": lambda text: text % {"a": "a", "b": 1},
     "De {} à {:d}, {name}": lambda text: text.format("a", 1, name="b"),
 }
