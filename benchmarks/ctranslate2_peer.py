@@ -58,8 +58,8 @@ def build_model() -> int:
 
 
 def translate(lines, lengths, batch_size, beam, vmap) -> float:
-    """Seconds. All of a batch end together at its mean length, so none waits for a straggler."""
-    start = time.perf_counter()
+    """CPU seconds. All of a batch end at its mean length, so none waits for a straggler."""
+    start = time.process_time()
     sources = [[*pieces.encode(line, out_type=str), "</s>"] for line in lines]
     order = sorted(range(len(lines)), key=lambda row: len(sources[row]))
     for first in range(0, len(order), batch_size):
@@ -74,7 +74,7 @@ def translate(lines, lengths, batch_size, beam, vmap) -> float:
         ):
             assert len(result.hypotheses[0]) == length
             pieces.decode(result.hypotheses[0])
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 print(build_model(), flush=True)

@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from mt_dist import Translator
-from mt_dist.storage.run import SHORTLIST, Run
 from mt_dist.storage.shortlist import THRESHOLD, Shortlist
 
 
-def build_vocabulary_map(run: Run, bundle: Path, lines: list[str]) -> str:
+def build_vocabulary_map(
+    reference_translator: Translator, bundle: Path, shortlist: Shortlist, lines: list[str]
+) -> str:
     """The text of `vmap.txt`. A miss is a token of PyTorch's translation that is no candidate."""
-    pieces, backend = run.tokenizers.source, Translator(bundle).backend
+    backend = Translator(bundle).backend
+    pieces = backend.tokenizers.source
     sources = pieces.encode(lines)
-    targets = pieces.encode(Translator(run.directory, raw=True).translate(lines))
-    common, table, weights = Shortlist.load(run.directory / SHORTLIST)
+    targets = pieces.encode(reference_translator.translate(lines))
+    common, table, weights = shortlist
 
     def measure_candidates(candidate_sets: list[set[int]]) -> tuple[float, float]:
         """Their mean size, and the miss rate."""
