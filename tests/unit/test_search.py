@@ -14,12 +14,14 @@ from helpers import (
 )
 
 from mt_dist.inference.backends.numpy_logits import NumpyLogits
+from mt_dist.inference.backends.onnx_backend import OnnxBackend
 from mt_dist.inference.backends.torch_backend import TorchBackend, TorchLogits
+from mt_dist.inference.models import PRETRAINED_MODELS
 from mt_dist.inference.search import beam
 from mt_dist.inference.search.beam import beam_search
 from mt_dist.inference.search.forced_decoding import compute_token_log_probs
 from mt_dist.inference.search.greedy import get_max_output_length, greedy_search
-from mt_dist.text.special_tokens import EOS
+from mt_dist.text.special_tokens import BOS, EOS
 
 DECODERS = pytest.mark.parametrize("name", ["default", "deep-textbook"])
 
@@ -124,3 +126,18 @@ def test_torch_logits_match_numpy_logits(count):
     log_probs, top_indices = zip(actual.topk(count), expected.topk(count), strict=True)
     np.testing.assert_allclose(*log_probs, atol=1e-6)
     np.testing.assert_equal(*(x[..., :7] for x in top_indices))
+
+
+def test_shortlist_topk_matches_topk_over_all_candidates():
+    backend = OnnxBackend(PRETRAINED_MODELS["europarl-fr-en"])
+    lines = ["Merci.", "La pêche au thon est interdite en hiver.", "Nous votons le budget."]
+    state = backend.encode(backend.tokenizers.source.encode(lines))
+    state.reorder_beams(np.zeros((3, 2), int))
+    for active_mask in [True, True, True], [False, True, True]:
+        row_count = len(state.select_rows(np.array(active_mask)))
+        logits = backend.step(state, np.tile([BOS, 100], (row_count, 1)))
+        assert np.isinf(logits.values).any()
+        expected_log_probs, expected_indices = NumpyLogits(logits.values.copy()).topk(5)
+        log_probs, indices = logits.topk(5)
+        np.testing.assert_equal(indices, expected_indices)
+        np.testing.assert_allclose(log_probs, expected_log_probs, atol=1e-6)

@@ -1,11 +1,13 @@
 """`Logits` in a numpy array."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 
-class NumpyLogits(NamedTuple):
+@dataclass
+class NumpyLogits:
     values: np.ndarray  # [B, K, C]
 
     def argmax(self) -> np.ndarray:
@@ -34,3 +36,18 @@ class NumpyLogits(NamedTuple):
         shifted = self.values - self.values.max(-1, keepdims=True)
         gathered = np.take_along_axis(shifted, indices, -1)
         return gathered - np.log(np.exp(shifted, out=shifted).sum(-1, keepdims=True))
+
+
+@dataclass
+class ShortlistLogits(NumpyLogits):
+    """Logits over the union of a batch's shortlists, most of which are -inf for each sentence."""
+
+    get_columns: Callable[[], np.ndarray]  # [B, N]: each row's finite columns, then -inf ones
+
+    def topk(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        columns = self.get_columns()
+        compact = np.empty((*self.values.shape[:-1], columns.shape[1]), self.values.dtype)
+        for logits, indices, output in zip(self.values, columns, compact, strict=True):
+            logits.take(indices, 1, output, "clip")  # the default mode copies `output`
+        log_probs, indices = NumpyLogits(compact).topk(count)
+        return log_probs, columns[np.arange(len(columns))[:, None, None], indices]

@@ -1,5 +1,6 @@
 """The onnxruntime backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -8,7 +9,7 @@ import numpy as np
 
 from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import DecoderState
-from mt_dist.inference.backends.numpy_logits import NumpyLogits
+from mt_dist.inference.backends.numpy_logits import NumpyLogits, ShortlistLogits
 from mt_dist.inference.backends.onnx_session import PROVIDERS, create_session, parse_device
 from mt_dist.storage import bundle
 from mt_dist.text.special_tokens import pad_with_eos
@@ -36,9 +37,14 @@ class OnnxBackend:
         self._decoder = create_session(bundle_directory / bundle.DECODER_STEP, device)
         self._encoder_output_names = [output.name for output in self._encoder.get_outputs()]
         self._has_shortlist = any(x.name == "shortlist" for x in self._encoder.get_inputs())
-        self._is_on_cpu = self._decoder.get_providers()[0] == PROVIDERS["cpu"]
-        # On a CPU, the keys and values of a larger batch would not fit in the core's cache.
-        self.batch_size = 20 if self._is_on_cpu else 64
+        self.is_on_cpu = self._decoder.get_providers()[0] == PROVIDERS["cpu"]
+        # On a CPU, a larger batch gains nothing: the union of its shortlists grows with it.
+        self.batch_size = 40 if self.is_on_cpu else 64
+        self._origin = bundle_directory.resolve(), device, manifest
+
+    def __reduce__(self) -> tuple[Callable[..., "OnnxBackend"], tuple[Any, ...]]:
+        """A worker process opens the bundle itself, because a session cannot be pickled."""
+        return _reopen_backend, self._origin
 
     def encode(self, sources: list[list[int]], shortlist: bool = True) -> DecoderState:
         inputs = {"source": pad_with_eos(sources, SOURCE_LENGTH_MULTIPLE)}
@@ -50,24 +56,40 @@ class OnnxBackend:
         return _OnnxDecoderState(candidates, values, self._kv_cache_names, self._state_names)
 
     def step(self, state: DecoderState, token_ids: np.ndarray) -> NumpyLogits:
-        if not self._is_on_cpu:  # a device would not see changes to a bound array
-            return NumpyLogits(self._run_step(state.values, token_ids, "logits"))
         state = cast(_OnnxDecoderState, state)
-        if state.bound_step is None or state.bound_step.shape != token_ids.shape:
-            state.bound_step = _BoundStep(self._decoder, state, token_ids.shape)
-        return state.bound_step.run(state.values, token_ids)
+        # Binding pays only if the shape repeats, and a device would not see changes to an array.
+        if len(token_ids) == 1 and self.is_on_cpu and not state.records_attention:
+            if state.bound_step is None or state.bound_step.shape != token_ids.shape:
+                state.bound_step = _BoundStep(self._decoder, state, token_ids.shape)
+            return state.bound_step.run(state.values, token_ids)
+        if state.records_attention:
+            logits, state.attention = self._run_step(state.values, token_ids, "logits", "attention")
+        else:
+            (logits,) = self._run_step(state.values, token_ids, "logits")
+        if self._has_shortlist:
+            return ShortlistLogits(logits, state.get_shortlist_columns)
+        return NumpyLogits(logits)
 
     def step_attention(self, state: DecoderState, token_ids: np.ndarray) -> np.ndarray:
         if self._has_shortlist:  # the graph always computes logits, so leave it one candidate
             for name in "output_weight", "output_scales", "output_bias":
                 state.values[name] = np.ascontiguousarray(state.values[name][..., :1])
-        return self._run_step(state.values, token_ids, "attention")
+        return self._run_step(state.values, token_ids, "attention")[0]
 
-    def _run_step(self, values: dict[str, Any], token_ids: np.ndarray, output: str) -> np.ndarray:
-        names = [output, *(bundle.NEXT + name for name in self._state_names)]
-        result, *next_state = self._decoder.run(names, values | {"tokens": token_ids})
-        values.update(zip(self._state_names, next_state, strict=True))
-        return result
+    def _run_step(
+        self, values: dict[str, Any], token_ids: np.ndarray, *output_names: str
+    ) -> list[np.ndarray]:
+        names = [*output_names, *(bundle.NEXT + name for name in self._state_names)]
+        outputs = self._decoder.run(names, values | {"tokens": token_ids})
+        values.update(zip(self._state_names, outputs[len(output_names) :], strict=True))
+        return outputs[: len(output_names)]
+
+
+def _reopen_backend(directory: Path, device: str | None, manifest: bundle.Manifest) -> OnnxBackend:
+    backend = OnnxBackend(directory, device)
+    if backend._origin[2] != manifest:
+        raise InputError(f"{directory} has changed since it was loaded")
+    return backend
 
 
 class _BoundStep:
@@ -105,3 +127,18 @@ class _BoundStep:
 @dataclass
 class _OnnxDecoderState(DecoderState):
     bound_step: _BoundStep | None = None
+    shortlist_columns: np.ndarray | None = None
+
+    def get_shortlist_columns(self) -> np.ndarray:
+        """Computed on first use, because greedy search seldom needs them."""
+        if self.shortlist_columns is None:
+            is_masked = np.isinf(self.values["output_bias"][:, 0])
+            column_count = (~is_masked).sum(1).max()
+            self.shortlist_columns = is_masked.argsort(1, kind="stable")[:, :column_count]
+        return self.shortlist_columns
+
+    def select_rows(self, active_mask: np.ndarray) -> np.ndarray:
+        rows = super().select_rows(active_mask)
+        if self.shortlist_columns is not None:
+            self.shortlist_columns = self.shortlist_columns[rows]
+        return rows
