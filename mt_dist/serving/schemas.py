@@ -49,6 +49,7 @@ class TranslateRequest(ModelRequest, kw_only=True):
 
 class TranslateFileRequest(ModelRequest, kw_only=True):
     file: NamedFile
+    encoding: Annotated[str, Meta(max_length=64, description="As in windows-1252.")] | None = None
 
 
 class DetectedLanguage(Struct):

@@ -11,7 +11,7 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from mt_dist.documents import SUFFIXES, Document, detect_format, parse_document
+from mt_dist.documents import SUFFIXES, Document, DocumentError, detect_format, parse_document
 from mt_dist.errors import InputError
 from mt_dist.serving import schemas
 from mt_dist.serving.registry import ModelRegistry, ServedModel
@@ -73,8 +73,17 @@ async def translate_file(
         raise InputError(f"the file name must end in one of {' '.join(SUFFIXES)}")
 
     def parse_file(languages: tuple[str, str] | None) -> Document[bytes]:
-        content = request.file.content
-        return parse_document(content, format_name, languages, name=path.name, max_bytes=max_bytes)
+        try:
+            return parse_document(
+                request.file.content,
+                format_name,
+                languages,
+                name=path.name,
+                encoding=request.encoding,
+                max_bytes=max_bytes,
+            )
+        except DocumentError as error:  # its hint names the command's flag
+            raise InputError(str(error).replace("--encoding", "the encoding field")) from error
 
     loop = asyncio.get_running_loop()
     if request.is_source_auto:

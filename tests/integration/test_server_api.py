@@ -199,6 +199,7 @@ def test_file_is_translated_as_a_document(port, translator, suffix, template, en
     [
         ("a.pdf", b"%PDF", 400, ".docx"),
         ("a.json", b'{\n"key": }', 400, "a.json, line 2"),
+        ("a.txt", b"\xe9t\xe9", 400, "set the encoding field"),
         ("a.docx", b"not a zip file", 400, "a.docx"),
         ("a.txt", TEXTS["en"].encode(), 400, "already in en"),
         ("a.txt", TEXTS["de"].encode(), 400, "de (detected)"),

@@ -92,6 +92,10 @@ def test_typing_marks_doubtful_words_and_hover_shows_the_source(open_page, port,
 def test_page_works_by_keyboard(open_page, port, translator, tmp_path):
     page = open_page(port, permissions=["clipboard-read", "clipboard-write"])
     (expected,) = translator.translate(SOURCES[:1])
+    (path := tmp_path / "notes.txt").write_text(SOURCES[0], "utf-8")
+    # Registered early, because Playwright starts to intercept the dialog asynchronously.
+    page.on("filechooser", lambda chooser: chooser.set_files(path))
+    expect(page.get_by_label("Text to translate")).to_be_focused()
     page.keyboard.type(SOURCES[0])
     expect(page.locator("#output")).to_have_text(expected)
     for key in "Tab", "Tab", "ArrowRight", "ArrowRight":
@@ -103,12 +107,9 @@ def test_page_works_by_keyboard(open_page, port, translator, tmp_path):
     expect(page.get_by_role("button", name="Copied")).to_be_focused()
     assert page.evaluate("navigator.clipboard.readText()") == expected
 
-    (path := tmp_path / "notes.txt").write_text(SOURCES[0], "utf-8")
     page.keyboard.press("Tab")
     with page.expect_download() as download:
-        with page.expect_file_chooser() as chooser:
-            page.keyboard.press("Enter")
-        chooser.value.set_files(path)
+        page.keyboard.press("Enter")
     assert download.value.path().read_text("utf-8") == expected
 
 
@@ -126,6 +127,17 @@ def test_dropped_file_is_downloaded_and_all_text_stays_text(open_page, port, tra
     expect(page.locator("#output")).to_contain_text(MARKUP)
     page.locator("#output .word").last.hover()
     assert page.locator("img").count() == 0 and not page.evaluate("window.injected")
+
+
+def test_encoding_field_appears_for_a_file_that_needs_it(open_page, port, translator):
+    page, text = open_page(port), f"{SOURCES[0]} été"
+    file = {"name": "a.txt", "mimeType": "text/plain", "buffer": text.encode("cp1252")}
+    expect(page.get_by_label("Encoding")).to_be_hidden()
+    page.locator("#file").set_input_files(file)
+    page.get_by_label("Encoding").fill("windows-1252")
+    with page.expect_download() as download:
+        page.locator("#file").set_input_files(file)
+    assert [download.value.path().read_text("utf-8")] == translator.translate([text])
 
 
 def test_phone_layout_with_api_key_models_and_detection(open_page, translator):

@@ -102,7 +102,8 @@ async function translateFile(file) {
   const item = createElement("li", `Translating ${file.name}…`);
   getElement("files").append(item);
   const form = new FormData();
-  for (const field of Object.entries({ ...getCommonFields(), file })) form.append(...field);
+  const fields = { ...getCommonFields(), encoding: getElement("encoding").value.trim(), file };
+  for (const field of Object.entries(fields)) form.append(...field);
   try {
     const { translatedFileUrl } = await requestJson("translate_file", form);
     const segments = translatedFileUrl.split("/").slice(-3); // relative, as in api.js
@@ -112,6 +113,8 @@ async function translateFile(file) {
     link.click();
   } catch (error) {
     item.replaceChildren(createElement("span", `${file.name}: ${error.message}`, "error"));
+    // Few files need this field, so it appears when the server asks for it.
+    if (error.message.includes("encoding")) getElement("encoding-field").hidden = false;
   }
 }
 
