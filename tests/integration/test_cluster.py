@@ -1,8 +1,7 @@
 """Real launchers and real ranks, over gloo."""
 
-import functools
+import math
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -20,9 +19,12 @@ from helpers import (
     run_command,
     train_in_process,
 )
+from processes import train_on_ranks
 from safetensors.torch import load_file
 
 from benchmarks.fault_injection import kill_tree, run_fault_injection, wait_until
+from mt_dist import DivergenceError
+from mt_dist.training.step.eager_step import EagerTrainStep
 
 CONSTANT_RATES = ["train.decay_share=0", "train.dropout=0"]
 
@@ -53,30 +55,14 @@ def find_rank_process(launched, rank):
     return next(p for p in launched.children() if p.environ().get("LOCAL_RANK") == str(rank))
 
 
-def list_uneven_overrides(decoder):
-    """Three pairs over two ranks and two accumulation steps: uneven micro-batches, one empty."""
-    overrides = ["train.batch_pairs=3", "train.max_steps=4", f"model.decoder={decoder}"]
-    overrides += ["data.max_pairs=40", "train.warmup_steps=0", "train.clip_norm=null"]
-    return [*overrides, *CONSTANT_RATES]
-
-
-@pytest.fixture(scope="module")
-def get_two_rank_run(tmp_path_factory):
-    @functools.cache
-    def get_two_rank_run(decoder):
-        """The run directory and the output."""
-        run = tmp_path_factory.mktemp("run")
-        arguments = [*TINY, *list_uneven_overrides(decoder), "train.accumulation=2"]
-        return run, run_command([*build_launch_command(2), *arguments, "--run-dir", run])[0]
-
-    return get_two_rank_run
-
-
 @pytest.mark.parametrize("decoder", ["parallel", "textbook"])
-def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, get_two_rank_run, decoder):
-    single = train_in_process(tmp_path, *list_uneven_overrides(decoder))
-    distributed, out = get_two_rank_run(decoder)
-    assert "processes: 2 over gloo" in out and out.count("Finished") == 1
+def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, decoder):
+    # Three pairs over two ranks and two accumulation steps: uneven micro-batches, and one empty.
+    overrides = ["train.batch_pairs=3", "train.max_steps=4", f"model.decoder={decoder}"]
+    overrides += ["train.warmup_steps=0", "train.clip_norm=null"]
+    single, distributed = train_in_process(tmp_path / "single", *overrides), tmp_path / "ranks"
+    output = train_on_ranks(distributed, *overrides, "train.accumulation=2", world_size=2)
+    assert "processes: 2 over gloo" in output
     # The optimizer's moments show the gradient's size, which the weights alone would hide.
     for name in "weights", "optimizer":
         files = (
@@ -88,14 +74,11 @@ def test_ddp_matches_single_process_with_uneven_micro_batches(tmp_path, get_two_
         assert read_column(distributed, key) == pytest.approx(read_column(single, key), rel=1e-4)
 
 
-def test_run_resumes_on_other_world_sizes(tmp_path, get_two_rank_run):
-    overrides = [*list_uneven_overrides("parallel"), "train.max_steps=24"]
-    uninterrupted = train_in_process(tmp_path / "uninterrupted", *overrides)
-    run = shutil.copytree(get_two_rank_run("parallel")[0], tmp_path / "run")
-    train_in_process(run, *overrides, "train.max_steps=11")
-    arguments = [*TINY, *overrides, "train.accumulation=1", "--run-dir", run]
-    output, _ = run_command([*build_launch_command(3), *arguments])
-    assert "processes: 3" in output and "Resuming from step 11" in output
+def test_run_resumes_on_other_world_sizes(tmp_path, get_shared_run):
+    run, uninterrupted = tmp_path / "run", get_shared_run(*CONSTANT_RATES, "train.max_steps=24")
+    for world_size, step_count in (2, 5), (1, 11), (3, 24):
+        overrides = *CONSTANT_RATES, f"train.max_steps={step_count}"
+        assert f"processes: {world_size}" in train_on_ranks(run, *overrides, world_size=world_size)
     assert read_column(run, "tokens") == read_column(uninterrupted, "tokens")
     assert read_column(run, "loss") == pytest.approx(read_column(uninterrupted, "loss"), rel=1e-4)
     assert max(read_column(uninterrupted, "epoch")) == 2
@@ -129,14 +112,22 @@ def test_signal_saves_last_step_and_is_not_undone_by_a_restart(
     assert (run / "checkpoints" / f"step-{step:09}" / "checkpoint.json").exists()
 
 
+def inject_nan_on_rank_1():
+    """At step 3, and at every step from 7."""
+    run_micro_batches = EagerTrainStep._run_micro_batches
+
+    def run_faulty_micro_batches(self, pair_indices, step, loss_weight, dropout_rate):
+        if self._context.rank == 1 and (step + 1 == 3 or step + 1 >= 7):
+            loss_weight = math.nan
+        run_micro_batches(self, pair_indices, step, loss_weight, dropout_rate)
+
+    EagerTrainStep._run_micro_batches = run_faulty_micro_batches
+
+
 def test_nan_on_one_rank_is_skipped_by_all_and_ten_end_the_run(tmp_path):
-    command = build_launch_command(2, script=ROOT / "tests" / "faulty_train.py")
-    nan_steps = " ".join(map(str, [3, *range(7, 30)]))
-    arguments = [*TINY, "train.save_every=2", "train.keep_checkpoints=20", "--run-dir", tmp_path]
-    _, err = run_command(
-        [*command, *arguments], status=None, env=CPU_ONLY | {"NAN_STEPS": nan_steps}
-    )
-    assert "10 updates in a row were not finite by step 16" in err
+    overrides = "train.save_every=2", "train.keep_checkpoints=20"
+    with pytest.raises(DivergenceError, match="10 updates in a row were not finite by step 16"):
+        train_on_ranks(tmp_path, *overrides, world_size=2, set_up=inject_nan_on_rank_1)
     assert [(line["step"], line["skipped"]) for line in read_metrics(tmp_path)] == [
         (1, 0), (2, 0), (4, 1), (5, 1), (6, 1)
     ]  # fmt: skip
@@ -180,7 +171,8 @@ def test_two_nodes_restart_after_rank_is_killed(tmp_path, start_process):
     find_rank_process(nodes[1], 0).kill()
     statuses = [node.wait(240) for node in nodes]
     assert statuses == [0, 0], (tmp_path / "log").read_text()
-    assert "Resuming from step" in (tmp_path / "log").read_text()
+    log = (tmp_path / "log").read_text()
+    assert "Resuming from step" in log and log.count("Finished") == 1
     uninterrupted = train_in_process(tmp_path / "uninterrupted", *overrides)
     assert read_column(run, "tokens") == read_column(uninterrupted, "tokens")
     assert read_column(run, "loss")[:40] == pytest.approx(

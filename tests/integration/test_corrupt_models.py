@@ -15,9 +15,9 @@ OVERRIDES = ["train.max_steps=6", "train.valid_every=2", "train.save_every=2"]
 MISSING = object()
 
 
-@pytest.fixture(scope="module")
-def trained_run(tmp_path_factory):
-    return train_in_process(tmp_path_factory.mktemp("run"), *OVERRIDES)
+@pytest.fixture
+def trained_run(get_shared_run):
+    return get_shared_run(*OVERRIDES)
 
 
 def zero_middle_bytes(path):

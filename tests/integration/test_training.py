@@ -1,11 +1,12 @@
 """Training in one process."""
 
-import functools
 import resource
 import shutil
 import signal
+from functools import partial
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from helpers import (
@@ -16,12 +17,12 @@ from helpers import (
     TINY,
     generate_pairs,
     read_metrics,
-    run_cli_expecting_error,
     run_command,
     train_in_process,
     write_corpus,
 )
 from in_process import run_main_expecting_error
+from processes import train_on_ranks
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -36,12 +37,6 @@ from mt_dist.training.signals import StopRequest
 from mt_dist.training.step.base import TrainStep
 
 CONSTANT_RATES = ["train.decay_share=0", "train.dropout_epochs=0", "train.save_every=4"]
-
-
-@pytest.fixture(scope="module")
-def get_shared_run(tmp_path_factory):
-    """Trains once for each list of overrides. A test that changes the run must copy it."""
-    return functools.cache(lambda *x: train_in_process(tmp_path_factory.mktemp("run"), *x))
 
 
 def load_weights(run_directory, name="last"):
@@ -219,17 +214,17 @@ def test_non_finite_weights_are_never_saved(tmp_path, monkeypatch):
     assert all(value.isfinite().all() for value in load_weights(tmp_path).values())
 
 
+def limit_memory(free_bytes):
+    limit = psutil.Process().memory_info().data + free_bytes
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
 def test_out_of_memory_is_raised_before_step_1(tmp_path):
-    message = run_cli_expecting_error(
-        *("train", "--config", "demo", "--run-dir", tmp_path, "train.threads=1"),
-        *("train.batch_tokens=10000000", "model.width=2048", "model.decoder_layers=1"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30)),
-    )
-    assert (
-        "out of memory" in message
-        and "train.accumulation" in message
-        and not read_metrics(tmp_path)
-    )
+    overrides = ["data.max_pairs=null", "train.batch_tokens=10000000"]
+    overrides += ["model.width=2048", "model.decoder_layers=1"]
+    with pytest.raises(OutOfMemoryError, match=r"out of memory.*train\.accumulation"):
+        train_on_ranks(tmp_path, *overrides, set_up=partial(limit_memory, 2 << 30))
+    assert not read_metrics(tmp_path)
 
 
 def test_train_rejects_directory_with_unrelated_weights(tmp_path):
@@ -378,11 +373,8 @@ def test_model_larger_than_memory_is_rejected_before_allocation(tmp_path, monkey
 
 
 def test_failed_allocation_of_model_names_its_keys(tmp_path):
-    message = run_cli_expecting_error(
-        *("train", *TINY, "model.width=4096", "--run-dir", tmp_path),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
-    )
-    assert "out of memory" in message and "model.width" in message
+    with pytest.raises(OutOfMemoryError, match=r"out of memory.*model\.width"):
+        train_on_ranks(tmp_path, "model.width=4096", set_up=partial(limit_memory, 768 << 20))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot initialize CUDA")

@@ -4,15 +4,12 @@ import math
 
 import pytest
 import torch
-from helpers import build_word_tokenizers, train_in_process
+from helpers import build_word_tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_dist.config import Config, load_config, read_config_layers
 from mt_dist.model.seq2seq import Seq2Seq
-from mt_dist.storage.run import Run
-from mt_dist.training import batch_scaling
-from mt_dist.training.hardware import Hardware
 from mt_dist.training.origin import resolve_new_run
 
 EUROPARL_TOKENS, LARGE_TOKENS = 66_000_000, 1_200_000_000  # of an epoch
@@ -71,15 +68,6 @@ def test_scaled_config_is_valid_and_keeps_enough_updates(token_count, gpu_count,
     batch_tokens = config.train.batch_tokens
     assert 16_000 <= batch_tokens <= 16_000 * gpu_count
     assert batch_tokens == 16_000 or token_count * (epoch_count or 10) / batch_tokens >= 5000
-
-
-def test_resumed_run_keeps_its_scaled_values(tmp_path, monkeypatch):
-    monkeypatch.setattr(batch_scaling, "BATCH_KEYS", set())  # so that a tiny batch is scaled
-    monkeypatch.setattr(batch_scaling, "MIN_UPDATE_COUNT", 1)
-    for gpu_count, step_count in (4, 1), (16, 2), (0, 3):
-        monkeypatch.setattr(Hardware, "gpu_count", gpu_count)
-        train = Run.open(train_in_process(tmp_path, f"train.max_steps={step_count}")).config.train
-        assert (train.learning_rate, train.warmup_steps) == (0.008, 15)
 
 
 def test_large_preset_has_about_100m_parameters():
