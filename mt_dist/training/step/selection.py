@@ -5,7 +5,6 @@ an `EagerTrainStep` on `kernels.cpu` on a CPU. `auto` is `fused` with a fallback
 """
 
 import logging
-import os
 
 import torch
 
@@ -35,7 +34,7 @@ def create_train_step(
     is_plain = config.train.kernels == "plain"
     if is_plain:
         logger.info("Kernels: plain")
-    elif not is_triton_device(config, components.context.device):
+    elif components.context.device.type != "cuda":
         logger.info("Kernels: fused (CPU)")
     elif triton_step := _try_triton_step(components, data, config, plan):
         return triton_step
@@ -50,12 +49,6 @@ def create_train_step(
     return eager_step
 
 
-def is_triton_device(config: Config, device: torch.device) -> bool:
-    """A GPU, or a CPU on which both Triton's interpreter and the fused kernels are requested."""
-    is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-    return device.type == "cuda" or (is_interpreted and config.train.kernels == "fused")
-
-
 def find_unsupported_feature(config: ModelConfig) -> str | None:
     """Why the Triton kernels do not cover a model, or None if they do."""
     width_multiple = GRU_SIZE_MULTIPLE * (2 if config.bidirectional else 1)
@@ -68,10 +61,10 @@ def find_unsupported_feature(config: ModelConfig) -> str | None:
     return None
 
 
-def create_graph_cache(config: Config, device: torch.device) -> GraphCache | None:
-    """None for the plan of `train.batching=pools`, which has thousands of shapes."""
+def create_graph_cache(config: Config) -> GraphCache | None:
+    """None for the batch plan of a format 1 run, which has thousands of shapes."""
     has_few_shapes = config.train.batching == "buckets" or config.train.batch_pairs
-    return GraphCache() if device.type == "cuda" and has_few_shapes else None
+    return GraphCache() if has_few_shapes else None
 
 
 def _try_triton_step(
@@ -82,7 +75,7 @@ def _try_triton_step(
     try:
         run_on_all_ranks(lambda: _check_support(config, context.device, components.dtype), context)
         context.broadcast_weights(components.model)
-        graphs = create_graph_cache(config, context.device)
+        graphs = create_graph_cache(config)
         step = TritonTrainStep(components, graphs)
         relative_error = check_triton_step(step, components, plan, create_model(config, data))
     except KernelError as error:
@@ -104,7 +97,7 @@ def _try_triton_step(
 def _check_support(config: Config, device: torch.device, dtype: torch.dtype) -> None:
     if reason := find_unsupported_feature(config.model):
         raise KernelError(reason)
-    if device.type == "cuda" and dtype is torch.float32:
+    if dtype is torch.float32:
         raise KernelError("the Triton kernels need train.precision=bf16 or fp16")
-    if device.type == "cuda" and torch.cuda.get_device_capability(device) < MIN_COMPUTE_CAPABILITY:
+    if torch.cuda.get_device_capability(device) < MIN_COMPUTE_CAPABILITY:
         raise KernelError("the Triton kernels need a GPU of compute capability 8.0 or higher")
