@@ -24,7 +24,7 @@ from mt_dist.evaluation.metrics import BLOCK_LINES
 from mt_dist.evaluation.tutorial_score import compute_tutorial_score
 
 SOURCES, TARGETS = generate_pairs(60)
-WORSE = [line.replace("the ", "a ").replace("s ", " ") for line in TARGETS]
+DEGRADED_HYPOTHESES = [line.replace("the ", "a ").replace("s ", " ") for line in TARGETS]
 FILES = ["--source", "set.fr", "--reference", "set.en"]
 
 
@@ -33,7 +33,7 @@ def use_temporary_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MT_DIST_CACHE", str(tmp_path / "cache"))
     write_corpus(tmp_path / "set", SOURCES, TARGETS)
-    write_lines(tmp_path / "worse.txt", WORSE)
+    write_lines(tmp_path / "worse.txt", DEGRADED_HYPOTHESES)
 
 
 def run_evaluate(*arguments, **options):
@@ -48,7 +48,7 @@ def run_sacrebleu(*arguments):
 
 
 def test_scores_match_sacrebleu_cli(tmp_path):
-    write_lines(tmp_path / "second.en", [line.replace("e ", "é ") for line in WORSE])
+    write_lines(tmp_path / "second.en", [line.replace("e ", "é ") for line in DEGRADED_HYPOTHESES])
     checkpoint = next((RUN / "checkpoints").iterdir())
     options = ["--reference", "second.en", "--ter", "--confidence"]
     results = run_evaluate(checkpoint, INT8_BUNDLE, "worse.txt", *FILES, *options)["results"]
@@ -86,8 +86,8 @@ def test_multi_block_test_set_matches_sacrebleu_cli(tmp_path):
 
 
 def test_p_values_match_sacrebleu_and_are_1_for_identical_systems(tmp_path):
-    write_lines(tmp_path / "duplicate.txt", WORSE)
-    write_lines(tmp_path / "close.txt", TARGETS[:3] + WORSE[3:])
+    write_lines(tmp_path / "duplicate.txt", DEGRADED_HYPOTHESES)
+    write_lines(tmp_path / "close.txt", TARGETS[:3] + DEGRADED_HYPOTHESES[3:])
     arguments = ["duplicate.txt", "close.txt", "set.en", "--baseline", "worse.txt", *FILES]
     _, duplicate, close, perfect = run_evaluate(*arguments)["results"]
     assert (

@@ -124,9 +124,9 @@ def test_copies_are_retained_between_variants_of_one_language(tmp_path):
 def test_unusual_rows_are_classified_alike_by_several_processes(tmp_path, monkeypatch):
     rows = list(generate_rows(0.3))
     long_pair = tuple(" ".join(row[side] for row in rows if row[2] == "clean") for side in (0, 1))
-    rows += [*[("", "empty")] * 300, long_pair, *[("…", "…")] * 5]
+    rows += [*[("", "empty")] * 300, long_pair, *[("…", "…")] * 22]
     statuses = filter_rows(tmp_path, rows)[1]
-    assert statuses[-7:].tolist() == [FilterStatus.EMPTY, *[0] * 4, *[FilterStatus.REPEATED] * 2]
+    assert statuses[-24:].tolist() == [FilterStatus.EMPTY, *[0] * 21, *[FilterStatus.REPEATED] * 2]
     monkeypatch.setattr(arrow, "ROWS_PER_PROCESS", 1000)
     monkeypatch.setattr(arrow, "BATCH_ROWS", 128)
     monkeypatch.setattr(arrow, "get_usable_core_count", lambda: 2)

@@ -30,11 +30,10 @@ from mt_dist.data.noise.stems import hash_stems
 from mt_dist.storage.cache import CacheEntry, get_or_create_entry
 
 MIN_PAIRS = {"auto": 10_000, "strict": 1_000}  # distinct ones
-MIN_LOG_ODDS = {"auto": 4, "strict": 2}  # at which a pair is dropped
-# Only clear cases count towards the noise rate, so that idioms do not make a corpus noisy.
-ESTIMATE_LOG_ODDS = 5
-MIN_NOISE_RATE = 0.03
-MAX_REPEATS = 3
+# A pair is dropped at these log-odds. `auto` takes only clear cases, so that idioms stay.
+MIN_LOG_ODDS = {"auto": 5, "strict": 2}
+MIN_NOISE_RATE = 0.03  # the fraction that `auto` would drop
+MAX_REPEATS = 20
 # The sample is limited by its text, so a corpus of short pairs gets more of them.
 MAX_SAMPLE_PAIRS = 200_000
 MAX_SAMPLE_SIDE_BYTES = 2_000
@@ -78,7 +77,7 @@ def _filter_corpus(dataset: Any, mode: str, directory: Path) -> NoiseSummary:
     calibration, training = (sample.filter_pairs(x) for x in (is_calibration, ~is_calibration))
     is_first_round = rng.random(len(training)) < FIRST_ROUND_STEMS / training.target.offsets[-1]
     model = NoiseModel.train(training.filter_pairs(is_first_round), calibration)
-    estimates = model.classify_pairs(calibration, ESTIMATE_LOG_ODDS)
+    estimates = model.classify_pairs(calibration, MIN_LOG_ODDS["auto"])
     noise_rate = float(np.mean(estimates != FilterStatus.RETAINED))
     is_noisy = noise_rate >= MIN_NOISE_RATE
     if mode == "auto" and not is_noisy:
