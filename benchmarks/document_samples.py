@@ -21,9 +21,9 @@ def _wrap_text(text: str, columns: int) -> list[str]:
     return textwrap.wrap(text, columns, break_long_words=False, break_on_hyphens=False)
 
 
-def _mark_word(text: str, opening: str, closing: str) -> str:
+def _embolden_word(text: str) -> str:
     """Enclose the first word of five letters or more that is not at an end of the sentence."""
-    return re.sub(r"(?<= )[^\W\d_]{5,}(?= )", lambda x: opening + x[0] + closing, text, count=1)
+    return re.sub(r"(?<= )[^\W\d_]{5,}(?= )", r"<b>\g<0></b>", text, count=1)
 
 
 def _split_into_cues(line: str) -> list[tuple[str, ...]]:
@@ -31,15 +31,17 @@ def _split_into_cues(line: str) -> list[tuple[str, ...]]:
 
 
 def create_document(format_name: str, lines: list[str], has_emphasis: bool = False) -> bytes:
-    """Each line is a wrapped paragraph, a message, or as many two-line cues as it needs."""
+    """Each line is a wrapped paragraph, a message, or as many two-line cues as it needs.
+
+    `has_emphasis` applies to HTML.
+    """
     match format_name:
         case "html":
             texts = (html.escape(line, quote=False) for line in lines)
-            texts = (_mark_word(x, "<b>", "</b>") if has_emphasis else x for x in texts)
+            texts = (_embolden_word(x) if has_emphasis else x for x in texts)
             return "".join(f"<p>{'\n'.join(_wrap_text(x, 80))}</p>\n" for x in texts).encode()
         case "markdown":
             texts = (re.sub(r"[\\*_\[\]<`~&$]", r"\\\g<0>", line) for line in lines)
-            texts = (_mark_word(x, "**", "**") if has_emphasis else x for x in texts)
             text = "\n\n".join("\n".join(_wrap_text(x, 80)) for x in texts)
             return re.sub(r"(?m)^(\d+(?=[.)])|(?=[-+#>]))", r"\1\\", text).encode()
         case "srt":

@@ -10,7 +10,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle, islice
+from itertools import batched, cycle, islice, product
 from pathlib import Path
 
 import polib
@@ -24,13 +24,13 @@ from mt_dist.evaluation.metrics import compute_corpus_bleu
 from mt_dist.text.lines import read_lines
 from mt_dist.text.units import TextUnit
 
-USUAL_PARAGRAPH_COUNT = 1000  # about 50 pages
+USUAL_PARAGRAPH_COUNT = 500  # about 25 pages
+SENTENCES_PER_DOCUMENT = 500  # the formats alternate, so that a change of load affects all
 WRAPPINGS = {
     "HTML": ("html", False),
     "Markdown": ("markdown", False),
     "SubRip": ("srt", False),
     "HTML, a bold word in each": ("html", True),
-    "Markdown, a bold word in each": ("markdown", True),
 }
 C_CONVERSION = re.compile(
     r"%%|%(\d+\$)?[-+#0 ']*(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\*(?:\d+\$)?|\d+))?"
@@ -100,21 +100,35 @@ def measure_call[Result](function: Callable[[], Result]) -> tuple[Result, float]
     return function(), time.process_time() - start
 
 
+def translate_wrapped(
+    translator: Translator, name: str, lines: list[str]
+) -> tuple[list[str], float]:
+    """The translations, and the seconds that they took."""
+    if name not in WRAPPINGS:
+        return measure_call(partial(translator.translate, lines))
+    format_name, has_emphasis = WRAPPINGS[name]
+    content = create_document(format_name, lines, has_emphasis)
+    output, seconds = measure_call(partial(translator.translate_document, content, format_name))
+    return read_sentences(format_name, output, lines), seconds
+
+
 def compare_with_lines(translator: Translator, sources: list[str], references: list[str]) -> None:
-    jobs: dict[str, Callable] = {"Plain lines": partial(translator.translate, sources)}
-    for name, (format_name, has_emphasis) in WRAPPINGS.items():
-        content = create_document(format_name, sources, has_emphasis)
-        jobs[name] = partial(translator.translate_document, content, format_name)
-    rounds = [{name: measure_call(job) for name, job in jobs.items()} for _ in range(2)]
-    seconds = {name: min(results[name][1] for results in rounds) for name in jobs}
+    names = ["Plain lines", *WRAPPINGS]
+    for name in names:  # the first call imports the parser
+        translate_wrapped(translator, name, sources[:8])
+    outputs: dict[str, list[str]] = {name: [] for name in names}
+    seconds = dict.fromkeys(names, 0.0)
+    for lines, name in product(batched(sources, SENTENCES_PER_DOCUMENT), names):
+        translations, elapsed = translate_wrapped(translator, name, list(lines))
+        outputs[name] += translations
+        seconds[name] += elapsed
     rows = []
-    for name, (output, _) in rounds[0].items():
-        lines = read_sentences(WRAPPINGS[name][0], output, sources) if name in WRAPPINGS else output
-        bleu = compute_corpus_bleu(lines, references, translator.backend.languages[1], False)
-        speed = seconds["Plain lines"] / seconds[name]
-        rows.append(
-            [name, f"{bleu.score:.2f}", f"{len(sources) / seconds[name]:,.0f}", f"{speed:.0%}"]
+    for name in names:
+        bleu = compute_corpus_bleu(
+            outputs[name], references, translator.backend.languages[1], False
         )
+        rate, speed = len(sources) / seconds[name], seconds[names[0]] / seconds[name]
+        rows.append([name, f"{bleu.score:.2f}", f"{rate:,.0f}", f"{speed:.0%}"])
     print_table([f"{len(sources):,} sentences as", "BLEU", "Sentences/s", "Speed"], rows)
 
 

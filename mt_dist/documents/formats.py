@@ -155,5 +155,6 @@ def _parse_text(text: str, adapter: ModuleType, context: Context) -> Callable[[T
         line = get_line_number(text, text.index("\0"))
         raise context.create_error("a NUL byte. If this is text, set --encoding", line)
     bom = _BOM if text.startswith(_BOM) else ""
-    render = adapter.parse(text.removeprefix(bom), context)
-    return lambda translations: bom + render(translations)
+    newline = "\r" if "\r" in text and "\n" not in text else "\n"  # CR, as in classic Mac OS
+    render = adapter.parse(text.removeprefix(bom).replace(newline, "\n"), context)
+    return lambda translations: bom + render(translations).replace("\n", newline)

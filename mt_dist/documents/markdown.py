@@ -51,6 +51,7 @@ class _Event(NamedTuple):
 
 
 def parse(text: str, context: Context) -> Renderer:
+    text = re.sub(r"\r(?!\n)", "\n", text)  # the parser misses some of these line ends
     data = text.encode()
     body_start = _find_front_matter_end(text)
     body = data[body_start:].decode()

@@ -16,7 +16,9 @@ _NAMED_PLACEHOLDER = (  # %1, {name}, {{name}}, ${name}, $name, $t(key), @:key, 
     r"|@:\w++(?:\.\w++)*+|&#?\w++;"
 )
 _TAG = r"(?P<tag><(?P<slash>/?)(?P<name>\w[\w:-]*+)(?:\s[^<>]*+)?/?>)"
-_LAYOUT = r"(?<! ) *+(?:[\0-\x1f\x7f-\x9f\u2028\u2029|] *+)++| {2,}+|[{}]++"
+_LAYOUT = (  # terminal colors, line breaks, tabs, bars, columns and stray braces
+    r"(?<! ) *+(?:(?:\x1b\[[\d;]*+m|[\0-\x1f\x7f-\x9f\u2028\u2029|]) *+)++| {2,}+|[{}]++"
+)
 _ICU_QUOTED_TEXT = r"'[{}#](?:[^']|'')*+'?"
 
 _MARKUP = rf"(?P<url>{_URL})|{_CONVERSION}|{_NAMED_PLACEHOLDER}|{_TAG}|(?P<boundary>{_LAYOUT})"

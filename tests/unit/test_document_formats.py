@@ -36,6 +36,13 @@ def test_byte_order_mark_is_kept(name):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+def test_cr_line_ends_are_kept(name):
+    text, format_name = read_sample(name).replace("\r", ""), detect_format(name)
+    output = translate(text.replace("\n", "\r"), format_name)
+    assert output == translate(text, format_name).replace("\n", "\r")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
 def test_empty_translation_keeps_source(name):
     text, format_name = read_sample(name), detect_format(name)
     output = translate(text, format_name, map_text(lambda _: " "))

@@ -152,6 +152,7 @@ def test_random_translations_keep_locale_and_arguments():
     [
         (ICU_MESSAGE, ["l'air libre", "_ votes", "Elle a _", "Il a _ votes", "_ à _, _ !"]),
         ("Salut {{name}}, ${a} $b $t(c) @:d.e %1$s", ["Salut _, _ _ _ _ _"]),
+        ("\x1b[32mun\x1b[0m deux", ["un", "deux"]),
         ("50 % des votes", ["50 % des votes"]),
         ("Voir https://a.org/b%20c.", ["Voir _."]),
         ("un <0>lien</0> <fichier><br/>deux", ["un lien _", "deux"]),
