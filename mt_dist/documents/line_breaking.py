@@ -1,17 +1,19 @@
 """Divides inline content into parts of given proportions."""
 
-from itertools import accumulate, pairwise
+from bisect import bisect_left
+from itertools import accumulate
 
 import regex
 
-from mt_dist.documents.tokens import Node, Token, build_tree, flatten_tree, get_text, merge_text
+from mt_dist.documents.tokens import Node, Pair, Token, build_tree, flatten_tree, get_text
 
 PUNCTUATION_BONUS = 8  # a break after punctuation wins from this many characters further away
 
-# After a space, or between two characters of a script that has no spaces.
+_PUNCTUATION = ",.;:!?…，。、"
+# The spaces between two words, or the position between two characters of a script without spaces.
 _BREAK = regex.compile(
-    r"(?<=\S )(?=[^\s\p{Pe}\p{Pf}!?:;])|(?<=[\p{Han}\p{Hiragana}\p{Thai}，。、])"
-    r"(?=[\p{Han}\p{Katakana}เแโใไ])"
+    r"(?<=\S) ++(?=[^\s\p{Pe}\p{Pf}!?:;])"
+    r"|(?<=[\p{Han}\p{Hiragana}\p{Thai}，。、])(?=[\p{Han}\p{Katakana}เแโใไ])"
 )
 
 
@@ -22,53 +24,43 @@ def divide_tokens(tokens: list[Token], weights: list[int]) -> list[list[Token]] 
     """
     if len(weights) == 1:
         return [tokens]
-    words = _split_words(build_tree(tokens))
-    if len(words) < len(weights):
+    nodes = build_tree(tokens)
+    texts = [get_text([node]) for node in nodes]
+    text, ends = "".join(texts), list(accumulate(map(len, texts)))
+
+    def is_within_text(start: int, end: int) -> bool:
+        index = bisect_left(ends, end)
+        return not isinstance(nodes[index], Pair) and ends[index] - len(texts[index]) <= start
+
+    candidates = [match.span() for match in _BREAK.finditer(text) if is_within_text(*match.span())]
+    if len(candidates) < len(weights) - 1:
         return None
-    texts = list(map(get_text, words))
-    offsets = [0, *accumulate(map(len, texts))]
-    breaks = [0]
-    for remaining_count, weight in zip(
-        range(len(weights) - 1, 0, -1), accumulate(weights), strict=False
-    ):
-        ideal_offset = offsets[-1] * weight / sum(weights)
-        costs = {
-            index: abs(offsets[index] - ideal_offset)
-            - PUNCTUATION_BONUS * texts[index - 1].rstrip().endswith(tuple(",.;:!?…，。、"))
-            for index in range(breaks[-1] + 1, len(words) - remaining_count + 1)
-        }
-        breaks.append(min(costs, key=costs.__getitem__))
-    return [_join_words(words[start:end]) for start, end in pairwise([*breaks, len(words)])]
+
+    parts: list[list[Node]] = [[]]
+    breaks = _choose_breaks(text, candidates, weights)
+    for node, node_text, node_end in zip(nodes, texts, ends, strict=True):
+        offset = node_end - len(node_text)
+        while breaks and breaks[0][1] <= node_end:
+            start, end = breaks.pop(0)
+            parts[-1].append(text[offset:start])
+            parts.append([])
+            offset = end
+        parts[-1].append(text[offset:node_end] if isinstance(node, str) else node)
+    return [list(flatten_tree(part)) for part in parts]
 
 
-def _split_words(nodes: list[Node]) -> list[list[Node]]:
-    """Each word has visible text, and includes the space after it."""
-    words: list[list[Node]] = [[]]
-    for index, node in enumerate(nodes):
-        if not isinstance(node, str):
-            words[-1].append(node)
-            continue
-        # The placeholders stand for the neighboring elements, next to which a break is allowed.
-        pieces = _BREAK.split(f"_{node}_" if index + 1 < len(nodes) else f"_{node} ")
-        pieces[0] = pieces[0][1:]
-        pieces[-1] = pieces[-1][:-1]
-        words[-1].append(pieces[0])
-        words += [[piece] for piece in pieces[1:]]
-
-    merged = words[:1]
-    has_text = bool(get_text(words[0]).strip())
-    for word in words[1:]:
-        is_visible = bool(get_text(word).strip())
-        if has_text and is_visible:
-            merged.append(word)
-        else:
-            merged[-1] += word
-        has_text = has_text or is_visible
-    return merged
-
-
-def _join_words(words: list[list[Node]]) -> list[Token]:
-    tokens = merge_text(flatten_tree(node for word in words for node in word))
-    if isinstance(tokens[-1], str):
-        tokens[-1] = tokens[-1].rstrip(" ")
-    return tokens
+def _choose_breaks(
+    text: str, candidates: list[tuple[int, int]], weights: list[int]
+) -> list[tuple[int, int]]:
+    """The `len(weights) - 1` ranges of `candidates` that are nearest to the ideal offsets."""
+    breaks, first = [], 0
+    for count, weight in enumerate(accumulate(weights[:-1]), 1):
+        ideal_offset = len(text) * weight / sum(weights)
+        reserved_count = len(weights) - 1 - count  # for the breaks after this one
+        costs = [
+            abs(start - ideal_offset) - PUNCTUATION_BONUS * (text[start - 1] in _PUNCTUATION)
+            for start, _ in candidates[first : len(candidates) - reserved_count]
+        ]
+        first += costs.index(min(costs)) + 1
+        breaks.append(candidates[first - 1])
+    return breaks

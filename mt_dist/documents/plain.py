@@ -1,4 +1,4 @@
-"""Plain text: one unit for each line that is not blank."""
+"""Plain text: one unit for each line that has letters, as `Translator.translate` reads it."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from mt_dist.text.pipeline.plain_lines import parse_line
 def parse(text: str, context: Context) -> Renderer:
     editor, offset = Editor(text, context), 0
     for line in text.split("\n"):
-        if line.strip():
+        if any(map(str.isalpha, line)):
             content = line.removesuffix("\r")
             index = context.add_unit(parse_line(content)[0])
             editor.replace(offset, offset + len(content), partial(_render_line, index))

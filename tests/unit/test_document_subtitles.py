@@ -68,7 +68,7 @@ def test_sentences_are_joined_and_divided_again():
     )
     lines = translate_as(SRT, "srt", *texts).split("\r\n")
     assert [line for line in lines if re.search("[a-z]", line)] == [
-        *("I do not think that", "we can leave tomorrow.", "- Coming?", "- Yes."),
+        *("I do not think that we", "can leave tomorrow.", "- Coming?", "- Yes."),
         *("<i>Well,</i>", "<i>we vote tonight.</i>"),
     ]
     assert len(lines) == len(SRT.split("\r\n"))
