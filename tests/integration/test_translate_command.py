@@ -17,6 +17,9 @@ from helpers import (
     run_command,
     write_lines,
 )
+from translate_command import run_translate
+
+from mt_dist import InputError
 
 SOURCES, TARGETS = generate_pairs(30)
 TEXT = "".join(f"{line}\n" for line in SOURCES).encode()
@@ -24,26 +27,34 @@ TEXT = "".join(f"{line}\n" for line in SOURCES).encode()
 
 @pytest.fixture(scope="module")
 def clean_output():
-    return run_cli("translate", BUNDLE, "-i", INPUTS / "clean.fr")
+    return run_translate("-i", INPUTS / "clean.fr")
 
 
 @pytest.mark.parametrize(
     "name", ["notepad", "inner-breaks", "decomposed", "windows-1252", "utf-16"]
 )
 def test_file_variant_translates_like_clean_file(name, clean_output):
-    data = (INPUTS / f"{name}.fr").read_bytes()
+    arguments = ["-i", INPUTS / f"{name}.fr"]
     if name[-1].isdigit():
-        assert "line 1" in (message := run_cli_expecting_error("translate", BUNDLE, stdin=data))
-        assert "--encoding" in message
-    encoding = ["--encoding", name] if name[-1].isdigit() else []
-    locale = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"}
-    assert run_cli("translate", BUNDLE, *encoding, stdin=data, env=locale) == clean_output
+        with pytest.raises(InputError, match=r"line 1.*--encoding"):
+            run_translate(*arguments)
+        arguments += ["--encoding", name]
+    assert run_translate(*arguments) == clean_output
+
+
+def test_standard_streams_are_utf8_in_any_locale(translator):
+    lines, locale = (
+        ["Le ministre cherche 東京 à Noël."],
+        {"LC_ALL": "C", "PYTHONIOENCODING": "ascii"},
+    )
+    output = run_cli("translate", BUNDLE, stdin=lines[0].encode(), env=locale)
+    assert output.splitlines() == translator.translate(lines) and "東京" in output
 
 
 def test_blank_and_unusual_lines_stay_aligned():
-    lines = run_cli("translate", BUNDLE, "-i", INPUTS / "to-translate.fr").split("\n")[:-1]
+    lines = run_translate("-i", INPUTS / "to-translate.fr").split("\n")[:-1]
     assert [bool(line) for line in lines] == [True, False, False, False, True, True, True, True]
-    assert run_cli("translate", BUNDLE, "-i", INPUTS / "blank-rows.fr").count("\n") == 10
+    assert run_translate("-i", INPUTS / "blank-rows.fr").count("\n") == 10
 
 
 def test_pipe_is_translated_line_by_line_and_may_close(translator):
@@ -73,7 +84,9 @@ def test_output_equal_to_input_is_rejected(tmp_path):
 
 
 def test_nbest_rows_in_compressed_output(tmp_path, translator):
-    run_cli("translate", BUNDLE, "--nbest", 2, "-o", tmp_path / "out.gz", stdin=TEXT)
+    run_translate(
+        "--nbest", 2, "-i", write_lines(tmp_path / "in", SOURCES), "-o", tmp_path / "out.gz"
+    )
     rows = [
         row.split("\t")
         for row in gzip.decompress((tmp_path / "out.gz").read_bytes()).decode().splitlines()
@@ -93,20 +106,24 @@ def test_score_command_matches_translator(tmp_path, translator):
 
 def test_invalid_model_or_option_is_rejected(tmp_path):
     assert "no such model" in run_cli_expecting_error("translate", tmp_path / "missing")
-    assert "not a model" in run_cli_expecting_error("translate", tmp_path)
     assert "No such file" in run_cli_expecting_error(
         "translate", BUNDLE, "-i", tmp_path / "missing"
     )
-    assert "beam" in run_cli_expecting_error("translate", BUNDLE, "--beam", 0)
+    with pytest.raises(InputError, match="not a model"):
+        run_translate(model=tmp_path)
+    with pytest.raises(InputError, match="beam"):
+        run_translate("--beam", 0)
     copy = shutil.copytree(BUNDLE, tmp_path / "copy")
     (copy / "weights.bin").write_bytes((copy / "weights.bin").read_bytes()[:-1])
-    assert "weights.bin is corrupt" in run_cli_expecting_error("translate", copy)
+    with pytest.raises(InputError, match=r"weights\.bin is corrupt"):
+        run_translate(model=copy)
 
 
 @pytest.mark.parametrize("bundle", [BUNDLE, INT8_BUNDLE], ids=lambda path: path.name)
-def test_export_scripts_match_translate_command(bundle):
+def test_export_scripts_match_translate_command(tmp_path, bundle):
+    path = write_lines(tmp_path / "in", [*SOURCES, ""])
     for script, options in ("translate_onnx.py", []), ("minimal_decoder.py", ["--raw"]):
-        expected = run_cli("translate", bundle, *options, stdin=TEXT + b"\n")
+        expected = run_translate("-i", path, *options, model=bundle)
         command = [sys.executable, "-X", "importtime", ROOT / "export" / script, bundle]
         output, imports = run_command(command, stdin=TEXT + b"\n")
         assert output == expected and " torch\n" not in imports
@@ -115,16 +132,17 @@ def test_export_scripts_match_translate_command(bundle):
 
 def test_glossary_option_forces_terms_and_rejects_malformed_file(tmp_path):
     glossary = write_lines(tmp_path / "terms.tsv", ["jardin\tyard"])
-    stdin = b"Le ministre cherche le jardin.\n"
-    assert "yard" in run_cli("translate", BUNDLE, "--glossary", glossary, stdin=stdin)
+    for name in "a.txt", "a.html":
+        path = write_lines(tmp_path / name, ["Le ministre cherche le jardin."])
+        assert "yard" in run_translate("--glossary", glossary, "-i", path)
     write_lines(glossary, ["jardin\tyard", "voiture car"])
     error = run_cli_expecting_error("translate", BUNDLE, "--glossary", glossary)
     assert "terms.tsv, line 2" in error
 
 
-def test_details_are_json_lines_with_same_text(translator):
+def test_details_are_json_lines_with_same_text(tmp_path, translator):
     lines = [*SOURCES[:2], ""]
-    output = run_cli("translate", BUNDLE, "--details", stdin="\n".join([*lines, ""]).encode())
+    output = run_translate("--details", "-i", write_lines(tmp_path / "in", lines))
     records = list(map(json.loads, output.splitlines()))
     assert [record["text"] for record in records] == translator.translate(lines)
     assert set(records[0]) == {"text", "alignment", "confidence", "word_confidences", "warnings"}

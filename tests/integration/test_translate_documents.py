@@ -8,17 +8,16 @@ import stat
 import subprocess
 import sys
 import termios
-from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from helpers import BUNDLE, MT_DIST, ROOT, run_cli, run_cli_expecting_error, run_command
 from scripted_translators import DOCUMENTS, read_sample
+from translate_command import run_translate
 
 from benchmarks.document_structure import MARKDOWN, read_html_structure
 from mt_dist import InputError, Translator
-from mt_dist.cli import translate
 from mt_dist.documents import detect_format
 
 SENTENCE = "Le ministre cherche le jardin."
@@ -31,11 +30,6 @@ def create_input_directory(tmp_path, monkeypatch):
     Path("in/guide/a.md").write_text(f"# {SENTENCE}\n", "utf-8")
     Path("in/b.txt").write_text(f"<b>{SENTENCE}</b>\n", "utf-8")
     Path("in/logo.png").write_bytes(b"\x89PNG\0")
-
-
-def run_translate(*arguments):
-    translate.add_arguments(parser := ArgumentParser())
-    translate.run_command(parser.parse_args([str(BUNDLE), *arguments]))
 
 
 def list_files(directory):
