@@ -46,15 +46,3 @@ def get_shared_run(tmp_path_factory):
     from helpers import train_in_process
 
     return cache(lambda *overrides: train_in_process(tmp_path_factory.mktemp("run"), *overrides))
-
-
-@pytest.fixture(scope="session")
-def get_shared_bundle(tmp_path_factory):
-    """`export_model`, once for each run and precision. Copy the bundle before changing it."""
-    from mt_dist import export_model
-
-    @cache
-    def export_run(run, int8):
-        return export_model(run, tmp_path_factory.mktemp("bundle"), int8=int8).bundle_directory
-
-    return lambda run, int8=False: export_run(run, int8)

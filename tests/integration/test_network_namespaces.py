@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from helpers import CPU_ONLY, LAUNCH, ROOT, TINY, read_metrics, run_command, train_in_process
+from helpers import CPU_ONLY, LAUNCH, ROOT, TINY, read_metrics, run_command
 
 from benchmarks.fault_injection import kill_tree
 
@@ -56,12 +56,14 @@ def run_two_nodes(tmp_path):
 
 
 @pytest.mark.parametrize("main_process_ip", ["node0", ADDRESSES[0]])
-def test_nodes_with_loopback_hostnames_train_one_model(tmp_path, run_two_nodes, main_process_ip):
+def test_nodes_with_loopback_hostnames_train_one_model(
+    tmp_path, run_two_nodes, get_shared_run, main_process_ip
+):
     statuses, log = run_two_nodes(
         main_process_ip, "train.max_steps=5", "--run-dir", tmp_path / "run"
     )
     assert statuses == [0, 0], log
-    single = train_in_process(tmp_path / "single", "train.max_steps=5")
+    single = get_shared_run("train.max_steps=5")
     losses = (
         [record["loss"] for record in read_metrics(run)] for run in (tmp_path / "run", single)
     )
