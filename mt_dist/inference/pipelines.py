@@ -77,6 +77,7 @@ class TextPipeline:
         self._preprocessor = Preprocessor(
             backend.tokenizers, backend.max_length, backend.languages, _has_placeholders(backend)
         )
+        self.vocabulary = self._preprocessor.vocabulary
 
     def translate_lines(
         self, lines: list[str], search: Search, glossaries: Sequence[Glossary]
@@ -99,8 +100,8 @@ class TextPipeline:
     def translate_detailed(
         self, lines: list[str], search: Search, glossaries: Sequence[Glossary]
     ) -> list[DetailedTranslation]:
-        vocabulary = self._preprocessor.vocabulary
-        return [build_details(x, vocabulary) for x in self.score_lines(lines, search, glossaries)]
+        scored_lines = self.score_lines(lines, search, glossaries)
+        return [build_details(parts, self.vocabulary) for parts in scored_lines]
 
     def score_lines(
         self, lines: list[str], search: Search, glossaries: Sequence[Glossary] = ()
@@ -115,9 +116,7 @@ class TextPipeline:
             alignment = hypothesis.align_words(attention[hypothesis])
             fragments = self._restore(hypothesis, alignment if hypothesis.needs_attention else None)
             token_log_probs = log_probs[hypothesis][: len(hypothesis.ids) + 1]
-            return ScoredSegment(
-                hypothesis, fragments, alignment, attention[hypothesis], token_log_probs, []
-            )
+            return ScoredSegment(hypothesis, fragments, alignment, token_log_probs)
 
         return [
             [x if isinstance(x, Copy) else score_segment(x[0]) for x in parts] for parts in decoded
@@ -187,8 +186,7 @@ class TextPipeline:
             yield [(join_rank(parts, x), _average([y.score for y in x])) for x in ranks]
 
     def _restore(self, hypothesis: Hypothesis, alignment: Alignment | None) -> list[Fragment]:
-        preprocessor = self._preprocessor
-        return restore(hypothesis, alignment, preprocessor.target_rules, preprocessor.vocabulary)
+        return restore(hypothesis, alignment, self._preprocessor.target_rules, self.vocabulary)
 
     def _get_attention(self, hypotheses: list[Hypothesis]) -> dict[Hypothesis, np.ndarray]:
         """A second pass computes what search did not record."""

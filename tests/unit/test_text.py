@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from mt_dist.config.encoding import UTF8, Encoding
 from mt_dist.errors import InputError
 from mt_dist.text import lines
+from mt_dist.text.language_rules import LanguageRules
 from mt_dist.text.lines import read_blocks, read_lines
 from mt_dist.text.normalize import normalize
-from mt_dist.text.segmentation import split_into_segments
+from mt_dist.text.pipeline.segmentation import split_into_segments
 from mt_dist.text.special_tokens import UNK
 from mt_dist.text.subwords import SentencePieceTokenizer
 from mt_dist.text.words import WordTokenizer, split_as_tutorial, split_words
@@ -96,7 +97,7 @@ def test_tutorial_splitter_matches_tutorial_cleaning():
 @given(st.text("ab.!, 。"), st.integers(1, 12))
 def test_segments_respect_max_length_and_preserve_text(subwords, text, max_length):
     text = normalize(text)
-    segments = split_into_segments(text, subwords, max_length)
+    segments = split_into_segments(text, subwords, max_length, LanguageRules())
     assert all(
         1 <= len(ids) <= max_length for ids in subwords.encode([x for x in segments if len(x) != 1])
     )
@@ -106,7 +107,9 @@ def test_segments_respect_max_length_and_preserve_text(subwords, text, max_lengt
 def test_long_line_is_segmented_at_sentence_boundaries(subwords):
     sentences = generate_pairs(6)[0]
     max_length = max(map(len, subwords.encode(sentences)))
-    assert split_into_segments(" ".join(sentences), subwords, max_length) == sentences
+    assert (
+        split_into_segments(" ".join(sentences), subwords, max_length, LanguageRules()) == sentences
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

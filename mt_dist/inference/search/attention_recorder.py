@@ -22,7 +22,7 @@ class AttentionRecorder:
         return len(self._rows) > 0
 
     def record_step(self, state: DecoderState) -> None:
-        if state.attention is not None and self.is_active:
+        if self.is_active:
             indices = self._sentence_indices[self._rows].tolist()
             for index, weights in zip(indices, state.get_attention(self._rows), strict=True):
                 self._steps[index].append(weights)

@@ -140,14 +140,17 @@ def _skip_prefix(sentence: MaskedText, rules: LanguageRules) -> int:
             if is_title or (rules.has_ordinal_period and marker[1].lower() in rules.months):
                 return offset
             offset = marker.end()
-        elif text[offset + 1 : offset + 3].istitle() and _is_section_number(sentence, offset):
+        elif _is_section_number(sentence, offset):
             offset += 1
         else:
             return offset
 
 
 def _is_section_number(sentence: MaskedText, offset: int) -> bool:
-    spans = sentence.get_spans(offset, offset + 1)
+    """As in "2.1 Budget", but not in "2.1 millions"."""
+    following = sentence.text[offset + 1 : offset + 3]
+    is_heading = following.startswith(" ") and not (following.islower() or following[-1] in "%°")
+    spans = sentence.get_spans(offset, offset + 1) if is_heading else []
     return any(_SECTION_NUMBER.fullmatch(join_parts(span.source_parts or ())) for span in spans)
 
 

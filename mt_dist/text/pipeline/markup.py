@@ -86,10 +86,16 @@ def _locate_markup(items: Sequence[Substitution], alignment: Alignment) -> list[
 def _order_markup(items: Sequence[Substitution], boundaries: list[int]) -> list[tuple[int, int]]:
     """(target word boundary, index in `items`), in output order. Pairs stay nested."""
     indices = range(len(items))
-    order, pairs = sorted(indices, key=boundaries.__getitem__), _match_pairs(items, indices)
+    pairs = _match_pairs(items, indices)
+    closing = {end for start, (end, _) in pairs.items() if boundaries[start] < boundaries[end]}
+    orders = (  # the second is for adjacent pairs that changed places
+        sorted(indices, key=lambda index: boundaries[index]),
+        sorted(indices, key=lambda index: (boundaries[index], index not in closing)),
+    )
     paired_count = sum(item.span.pair_id is not None for item in items)
-    if paired_count == 2 * len(pairs) and _match_pairs(items, order) == pairs:
-        return [(boundaries[index], index) for index in order]
+    for order in orders:
+        if paired_count == 2 * len(pairs) and _match_pairs(items, order) == pairs:
+            return [(boundaries[index], index) for index in order]
     # A new order would break the nesting, or might with a pair that ends in another segment.
     return list(zip(accumulate(boundaries, max), indices, strict=True))
 

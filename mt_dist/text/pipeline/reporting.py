@@ -24,7 +24,8 @@ from mt_dist.text.units import SpanKind
 
 # Content is dropped where so many source words in a row each receive less attention than this.
 MIN_DROPPED_WORDS, MAX_DROPPED_WORD_ATTENTION = 4, 0.4
-MIN_UNTRANSLATED_WORD_TOKENS = 2  # a word that is one token is common in the target language too
+# A copied word that is one token, or that the model is sure of, is usually in both languages.
+MIN_UNTRANSLATED_WORD_TOKENS, MAX_UNTRANSLATED_PROBABILITY = 2, 0.5
 
 _WORD_JOINERS = "'", "’", "-"
 
@@ -91,7 +92,9 @@ def _list_translated_words(scored: ScoredSegment, ranges: list[Range]) -> Iterat
     segment, alignment = scored.hypothesis.segment, scored.alignment
     source_ranges = get_word_ranges(alignment.source_words)
     is_word = np.array([any(map(str.isalnum, word)) for word in alignment.source_words])
-    probabilities = np.exp(scored.hypothesis.token_map @ scored.log_probs)  # [words]
+    probabilities = scored.word_probabilities
+    # A source word that several target words attend to counts less for each.
+    scores = alignment.weights**2 / np.maximum(alignment.weights.sum(0), 1e-9) + is_word
     for fragment, target in zip(scored.fragments, ranges, strict=True):
         if item := fragment.substitution:
             if item.span.kind is not SpanKind.MARKUP:
@@ -99,7 +102,7 @@ def _list_translated_words(scored: ScoredSegment, ranges: list[Range]) -> Iterat
                     item.source_range, target, 0.0 if fragment.is_placed_by_attention else 1.0
                 )
         elif fragment.word_index is not None and fragment.text[0].isalnum():
-            source = source_ranges[np.argmax(alignment.weights[fragment.word_index] + is_word)]
+            source = source_ranges[scores[fragment.word_index].argmax()]
             probability = float(probabilities[fragment.word_index])
             yield _Word(segment.mapped.get_original_range(*source), target, probability)
 
@@ -148,15 +151,18 @@ def _warn_of_fragments(
             )
             source = fragment.substitution.source_range
             yield TranslationWarning("span_placed_by_attention", message, source, target)
-        elif fragment.text in source_ranges and _is_foreign_word(fragment, vocabulary):
+        elif fragment.text in source_ranges and _is_foreign_word(fragment, scored, vocabulary):
             source = segment.mapped.get_original_range(*source_ranges[fragment.text])
             message = f"The word {fragment.text!r} may be untranslated."
             yield TranslationWarning("untranslated_word", message, source, target)
 
 
-def _is_foreign_word(fragment: Fragment, vocabulary: VocabularyStatistics) -> bool:
+def _is_foreign_word(
+    fragment: Fragment, scored: ScoredSegment, vocabulary: VocabularyStatistics
+) -> bool:
     """A name has a capital, and is rightly copied."""
     word = fragment.text
-    if fragment.substitution or not (word.isalpha() and word.islower()):
+    if fragment.word_index is None or not (word.isalpha() and word.islower()):
         return False
-    return vocabulary.count_tokens(word) >= MIN_UNTRANSLATED_WORD_TOKENS
+    is_rare = vocabulary.count_tokens(word) >= MIN_UNTRANSLATED_WORD_TOKENS
+    return is_rare and scored.word_probabilities[fragment.word_index] < MAX_UNTRANSLATED_PROBABILITY

@@ -20,7 +20,7 @@ def restore(
     vocabulary: VocabularyStatistics,
 ) -> list[Fragment]:
     """Each span is in the result once. `alignment` is required if `hypothesis.needs_attention`."""
-    words = _restore_case_style(hypothesis, vocabulary)
+    words = _restore_case_style(hypothesis, rules, vocabulary)
     if alignment:
         _restore_emphasis(words, hypothesis.segment.emphasis_offsets, alignment)
     slots: Slots = [*([word] for word in words), []]
@@ -42,10 +42,13 @@ def _is_final_punctuation(fragment: Fragment) -> bool:
     return not fragment.substitution and fragment.text in _FINAL_PUNCTUATION
 
 
-def _restore_case_style(hypothesis: Hypothesis, vocabulary: VocabularyStatistics) -> list[Fragment]:
+def _restore_case_style(
+    hypothesis: Hypothesis, rules: LanguageRules, vocabulary: VocabularyStatistics
+) -> list[Fragment]:
     style, words = hypothesis.segment.style, hypothesis.words
     if style is CaseStyle.LOWER_INITIAL:
-        if words[0].istitle() and vocabulary.is_usually_lower_case(words[0]):
+        is_common = words[0].lower() in rules.common_words and len(words[0]) > 1  # unlike "I"
+        if words[0].istitle() and (is_common or vocabulary.is_usually_lower_case(words[0])):
             words = [words[0].lower(), *words[1:]]
     elif style is not CaseStyle.SENTENCE_CASE:
         words = [

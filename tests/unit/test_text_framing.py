@@ -1,0 +1,97 @@
+"""What the model sees of a line, and what is copied around it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted_model import ScriptedModel, load_pretrained
+
+MARKERS = ["", "- ", "— ", "-", "• ", "* ", "+ ", "a) ", "12. ", "(iv) ", "B. ", "3° ", "2.1 "]
+MARKERS += ["## ", "> ", "    ", "\t", "- [x] ", "  1) ", "🎉 ", "♪ ", "<li>", "... "]
+WRAPPERS = ["{}", '"{}"', "« {} »", "«{}»", "“{}”", "'{}'", "„{}“", "({})", "[{}]", "(« {} »)"]
+WRAPPERS += ["**{}**", "_{}_", "<b>{}</b>", "「{}」"]
+SEPARATORS = ["\t", "\t\t", " | ", "|", " > ", " › ", " → ", "\n", "\r\n", "<br>", " (...) "]
+SENTENCES = [
+    "Elle a raison.",
+    "Qui est contre ?",
+    "Le débat n'est pas clos",
+    "Oui",
+    "M. Prodi vote.",
+]
+
+
+@given(
+    st.lists(
+        st.tuples(*map(st.sampled_from, (MARKERS, WRAPPERS, SENTENCES, SEPARATORS))),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_frames_survive_and_do_not_change_the_translation(items):
+    def join_items(sentences):
+        pairs = zip(items, sentences, strict=True)
+        return "".join(a + b.format(text) + c for (a, b, _, c), text in pairs)
+
+    translator, sentences = load_pretrained(), [item[2] for item in items]
+    expected = join_items(translator.translate(sentences))
+    assert translator.translate([join_items(sentences)]) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected_inputs"),
+    [
+        ("- Tu viens ? - oui, je viens.", ["Tu viens ?", "Oui, je viens."]),
+        ("Je crois que... tu as raison.", ["Je crois que", "Tu as raison."]),
+        ("Accueil » Produits / Contact", ["Accueil", "Produits", "Contact"]),
+        ("(Elle a raison. Nous votons.)", ["Elle a raison.", "Nous votons."]),
+        ("« Elle a raison ».", ["Elle a raison."]),
+        ("<b>Elle a raison</b>.", ["Elle a raison."]),
+        ("Il a dit : « Oui. Non. »", ["Il a dit :", "Oui.", "Non."]),
+        ('"Je suis contre", dit-il.', ["Je suis contre,", "Dit-il."]),
+        ("<b>Il est clos.</b>La voici.", ["Il est clos.", "La voici."]),
+        ("<a>Oui</a><a>Non</a>", ["Oui", "Non"]),
+        ("(Oui) et [non] ici", ["( Oui) et [ non] ici"]),
+        (
+            "M. Prodi cite l'art. 3. Il y en a. Merci !",
+            ["M. Prodi cite l'art. 3.", "Il y en a.", "Merci !"],
+        ),
+    ],
+)
+def test_model_sees_only_sentences(line, expected_inputs):
+    model = ScriptedModel()
+    assert model.translate(line).lower() == line.lower()
+    assert model.inputs == expected_inputs
+
+
+@pytest.mark.parametrize("template", ["({})", "[{}]", '"{}"', "«{}»", "“{}”", "'{}'"])
+def test_word_is_tokenized_the_same_after_opening_mark(template):
+    model = ScriptedModel()
+    model.translate(f"Il dit {template.format('Elle vote')} ici.")
+    assert " Elle vote" in model.inputs[0]
+
+
+@pytest.mark.parametrize("apostrophe", [*"’ʼ´`", "' ", "’ "])
+def test_variant_characters_reach_model_in_canonical_form(apostrophe):
+    plain = "L'accord n'est pas la fin du conflit difficile."
+    variant = plain.replace("'", apostrophe).replace("ffi", "ﬃ").replace("fl", "ﬂ")
+    model = ScriptedModel()
+    assert model.translate(variant) == model.translate(plain)
+    assert model.inputs[0] == model.inputs[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected_inputs"),
+    [
+        ("She always keeps her promises.", []),
+        ("Hello. I paid 1,234 dollars for this at 10:30.\t1,500", []),
+        ("Le débat est clos. This is what they said.", ["Le débat est clos."]),
+        ("Il chante Let it be avec nous.", ["Il chante Let it be avec nous."]),
+        ("On a un but.", ["On a un but."]),
+        ("The Times", ["The Times"]),
+    ],
+)
+def test_only_clear_target_language_is_copied(line, expected_inputs):
+    model = ScriptedModel()
+    result = model.translate_detailed(line)
+    assert result.text == line and model.inputs == expected_inputs
+    has_warning = any(warning.kind == "copied_target_language" for warning in result.warnings)
+    assert has_warning == (expected_inputs != [line])
