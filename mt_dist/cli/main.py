@@ -1,8 +1,6 @@
 """Dispatch to a command, and turn errors into a message and an exit status."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import os
@@ -39,7 +37,6 @@ COMMANDS = {
 def main(command: str | None = None) -> None:
     """Run `command` on `sys.argv`. Without `command`, the first argument names it."""
     set_torch_environment()
-    atexit.register(gc.freeze)  # or the final collection spends 0.7 s on torch's objects
     argv = sys.argv[1:]
     if command is None:
         command, argv = _parse_command(argv[:1]), argv[1:]
