@@ -50,7 +50,7 @@ def test_alignment_has_ranges_of_line_as_typed():
     ("line", "output", "expected"),
     [
         ("Nous voyons", "We see", []),
-        ("Nous voyons", "We see voyons", [("untranslated_word", "voyons", "voyons")]),
+        ("Nous zigzaguons", "We zigzaguons", [("untranslated_word", *["zigzaguons"] * 2)]),
         ("Nous voyons a.pdf", "We see", [("span_placed_by_attention", "a.pdf", "a.pdf")]),
         (
             "Nous voyons le bon vieux port",

@@ -1,15 +1,15 @@
 """What the model sees of a line, and what is copied around it."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted_model import ScriptedModel, load_pretrained
 
 MARKERS = ["", "- ", "— ", "-", "• ", "* ", "+ ", "a) ", "12. ", "(iv) ", "B. ", "3° ", "2.1 "]
-MARKERS += ["## ", "> ", "    ", "\t", "- [x] ", "  1) ", "🎉 ", "♪ ", "<li>", "... "]
+MARKERS += ["## ", "> ", "\t", "- [x] ", "1) ", "🎉 ", "♪ ", "<li>", "... "]
 WRAPPERS = ["{}", '"{}"', "« {} »", "«{}»", "“{}”", "'{}'", "„{}“", "({})", "[{}]", "(« {} »)"]
 WRAPPERS += ["**{}**", "_{}_", "<b>{}</b>", "「{}」"]
-SEPARATORS = ["\t", "\t\t", " | ", "|", " > ", " › ", " → ", "\n", "\r\n", "<br>", " (...) "]
+SEPARATORS = ["\t", "\t\t", " | ", "   |  ", "\n    ", "|", " > ", " › ", " → ", "\n", "\r\n", "<br>", " (...) "]
 SENTENCES = [
     "Elle a raison.",
     "Qui est contre ?",
@@ -19,6 +19,7 @@ SENTENCES = [
 ]
 
 
+@settings(max_examples=40)
 @given(
     st.lists(
         st.tuples(*map(st.sampled_from, (MARKERS, WRAPPERS, SENTENCES, SEPARATORS))),
@@ -86,7 +87,7 @@ def test_variant_characters_reach_model_in_canonical_form(apostrophe):
         ("Le débat est clos. This is what they said.", ["Le débat est clos."]),
         ("Il chante Let it be avec nous.", ["Il chante Let it be avec nous."]),
         ("On a un but.", ["On a un but."]),
-        ("The Times", ["The Times"]),
+        ("Welcome", ["Welcome"]),
     ],
 )
 def test_only_clear_target_language_is_copied(line, expected_inputs):

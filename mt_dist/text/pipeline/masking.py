@@ -172,6 +172,8 @@ def _delete_invisible_characters(text: str, bounds: Range) -> Iterator[Edit]:
 
 
 def _mask_whitespace(run: re.Match[str]) -> str | ProtectedSpan:
-    if "\t" in run[0] or "\n" in run[0] or run.start() == 0 or run.end() == len(run.string):
+    """Indentation, tabs, line breaks and the padding of a table's cells are copied."""
+    neighbors = (run.string[offset : offset + 1] for offset in (run.start() - 1, run.end()))
+    if "\t" in run[0] or "\n" in run[0] or any(x in ("", "|") for x in neighbors):
         return ProtectedSpan(SpanKind.BLOCK, (_OTHER_LINE_BREAK.sub("", run[0]),))
     return " "
