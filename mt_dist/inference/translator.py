@@ -1,7 +1,7 @@
-"""`Translator`: text processing and batching around the search."""
+"""`Translator`: the public interface, which checks its arguments and schedules the work."""
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -14,23 +14,22 @@ from mt_dist.config.validation import convert_fields
 from mt_dist.environment import get_usable_core_count
 from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import Backend
-from mt_dist.inference.batching import WINDOW_LINES, create_batcher, split_into_windows
+from mt_dist.inference.batching import WINDOW_LINES
 from mt_dist.inference.models import open_backend
 from mt_dist.inference.pipelines import (
-    Beam,
-    Output,
-    Search,
-    TextPipeline,
     Translation,
-    translate_raw,
 )
-from mt_dist.inference.search.attention_recorder import AttentionRecorder
-from mt_dist.inference.search.beam import beam_search
+from mt_dist.inference.scheduler import WindowScheduler
 from mt_dist.inference.search.forced_decoding import (
     compute_attention_weights,
-    compute_token_log_probs,
 )
 from mt_dist.inference.search.greedy import greedy_search
+from mt_dist.inference.window_translator import (
+    MAX_UNSEGMENTED_TOKENS,
+    PairScore,
+    TranslationSettings,
+    WindowTranslator,
+)
 from mt_dist.text.details import DetailedTranslation
 from mt_dist.text.glossary import Glossary, GlossarySource
 from mt_dist.text.lines import check_line_length
@@ -39,12 +38,6 @@ from mt_dist.text.special_tokens import EOS
 from mt_dist.text.units import TextUnit
 
 TRANSLATION_VERSION = 3  # for caches: increment it when a model's default translations change
-MAX_UNSEGMENTED_TOKENS = 2048  # for scoring and attention, which cannot segment a line
-
-
-class PairScore(NamedTuple):
-    log_probability: float  # of the target sentence, in nats
-    tokens: int  # the target length, with EOS
 
 
 class Attention(NamedTuple):
@@ -88,17 +81,23 @@ class Translator:
         self._sampling = _create_sampling_config(
             sample, config.beam, top_k=top_k, temperature=temperature, seed=seed
         )
-        self.backend, worker_count = (
+        self.backend, thread_count = (
             open_backend(model, device, config.threads or get_usable_core_count())
             if isinstance(model, str | Path)
             else (model, 1)
         )
         self.beam, self.length_penalty, self.raw = config.beam, config.length_penalty, raw
-        self._batcher = create_batcher(self.backend, self.beam, config.batch_size, worker_count)
-        self.batch_size = self._batcher.max_rows
-        self._glossaries: list[Glossary] = []
-        self._glossaries = self._list_glossaries(glossary)
-        self._pipeline = None if raw else TextPipeline(self.backend, self._batcher)
+        settings = TranslationSettings(
+            beam=config.beam,
+            length_penalty=config.length_penalty,
+            batch_size=config.batch_size,
+            thread_count=thread_count,
+            raw=raw,
+            sampling=self._sampling,
+            glossaries=self._load_glossaries(glossary),
+        )
+        self._scheduler = WindowScheduler(self.backend, settings)
+        self.batch_size = self._scheduler.threaded_translator.batcher.max_rows
 
     def translate(
         self, lines: Iterable[str], *, glossary: GlossarySource | None = None
@@ -115,9 +114,8 @@ class Translator:
     ) -> Iterator[str]:
         """Translate lazily, reading at most `window` lines ahead."""
         _check_range("window", window, 1, math.inf)
-        glossaries = self._list_glossaries(glossary)
-        for texts in split_into_windows(_check_lines(lines), len, window):
-            yield from (x[0].text for x in self._translate_window(texts, self._search, glossaries))
+        method = partial(WindowTranslator.translate, glossaries=self._load_glossaries(glossary))
+        yield from self._scheduler.map_items(method, _check_lines(lines), len, window)
 
     def nbest(
         self,
@@ -131,27 +129,28 @@ class Translator:
             raise InputError("an n-best list cannot be combined with sample")
         count = self.beam if count is None else count
         _check_range(f"n-best count at beam={self.beam}", count, 1, self.beam)
-        search, glossaries = partial(self._search, count=count), self._list_glossaries(glossary)
-        windows = split_into_windows(_check_lines(lines), len, max(1, WINDOW_LINES // count))
-        return [x for texts in windows for x in self._translate_window(texts, search, glossaries)]
+        glossaries = self._load_glossaries(glossary)
+        method = partial(WindowTranslator.nbest, glossaries=glossaries, count=count)
+        window = max(1, WINDOW_LINES // count)
+        return list(self._scheduler.map_items(method, _check_lines(lines), len, window))
 
     def translate_detailed(
         self, lines: Iterable[str], *, glossary: GlossarySource | None = None
     ) -> list[DetailedTranslation]:
         """The result of `translate` for each line, with its alignment, confidence and warnings."""
-        translate = self._get_pipeline("a detailed result").translate_detailed
-        glossaries = self._list_glossaries(glossary)
-        windows = split_into_windows(_check_lines(lines), len)
-        return [x for texts in windows for x in translate(texts, self._search, glossaries)]
+        self._reject_raw("a detailed result")
+        glossaries = self._load_glossaries(glossary)
+        method = partial(WindowTranslator.translate_detailed, glossaries=glossaries)
+        return list(self._scheduler.map_items(method, _check_lines(lines), len))
 
     def translate_units(
         self, units: Iterable[TextUnit], *, glossary: GlossarySource | None = None
     ) -> list[TextUnit]:
         """One translation for each unit, in order. `mt_dist.text.units` states the guarantees."""
-        translate = self._get_pipeline("a document").translate_units
-        glossaries = self._list_glossaries(glossary)
-        windows = split_into_windows(_check_units(units), lambda unit: len(unit.text))
-        return [x for window in windows for x in translate(window, self._search, glossaries)]
+        self._reject_raw("a document")
+        glossaries = self._load_glossaries(glossary)
+        method = partial(WindowTranslator.translate_units, glossaries=glossaries)
+        return list(self._scheduler.map_items(method, _check_units(units), lambda x: len(x.text)))
 
     def translate_document[Content: (str, bytes)](
         self, content: Content, format: str, *, glossary: GlossarySource | None = None
@@ -167,8 +166,10 @@ class Translator:
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
         """The log-probability of each target given its source, without pre- and postprocessing."""
-        windows = split_into_windows(_pair_lines(sources, targets), lambda x: sum(map(len, x)))
-        return [score for pairs in windows for score in self._score_window(pairs)]
+        pairs = _pair_lines(sources, targets)
+        return list(
+            self._scheduler.map_items(WindowTranslator.score, pairs, lambda x: sum(map(len, x)))
+        )
 
     def attention(self, line: str) -> Attention:
         """The attention of the greedy translation of one line, without pre- and postprocessing."""
@@ -182,77 +183,19 @@ class Translator:
             compute_attention_weights(self.backend, [source], [target])[0],
         )
 
-    def _get_pipeline(self, feature: str) -> TextPipeline:
-        if self._pipeline is None:
-            raise _build_raw_error(feature)
-        return self._pipeline
-
-    def _list_glossaries(self, glossary: GlossarySource | None) -> list[Glossary]:
-        """`glossary`, and then the constructor's."""
-        if glossary is None:
-            return self._glossaries
+    def _reject_raw(self, feature: str) -> None:
         if self.raw:
-            raise _build_raw_error("a glossary")
-        if not isinstance(glossary, Glossary):
-            glossary = Glossary(glossary, self.backend.languages)
-        return [glossary, *self._glossaries]
+            raise InputError(
+                f"{feature} cannot be combined with raw, which turns off text processing"
+            )
 
-    def _translate_window(
-        self, lines: list[str], search: Search, glossaries: list[Glossary]
-    ) -> list[list[Translation]]:
-        if self._pipeline is None:
-            return translate_raw(lines, self.backend, search)
-        return self._pipeline.translate_lines(lines, search, glossaries)
-
-    def _search(
-        self,
-        sources: list[list[int]],
-        attention_rows: Container[int] = (),
-        count: int | None = None,
-    ) -> list[Beam]:
-        """The `count` best outputs of each source. Without `count`, one with an arbitrary score."""
-        backend, penalty, is_constrained = self.backend, self.length_penalty, not self.raw
-
-        def search_greedily(rows: list[int]) -> list[Beam]:
-            batch, is_recorded = [sources[x] for x in rows], [x in attention_rows for x in rows]
-            recorder = AttentionRecorder(is_recorded) if any(is_recorded) else None
-            outputs = greedy_search(backend, batch, is_constrained, self._sampling, recorder)
-            return [
-                [Output(ids, 0.0, recorder.get_weights(index, source, ids) if recorder else None)]
-                for index, (source, ids) in enumerate(zip(batch, outputs, strict=True))
-            ]
-
-        def search_beams(rows: list[int]) -> list[Beam]:
-            batch = [sources[row] for row in rows]
-            return [
-                [
-                    Output(ids, log_prob / length**penalty)
-                    for ids, log_prob, length in x[: count or 1]
-                ]
-                for x in beam_search(backend, batch, self.beam, penalty, is_constrained)
-            ]
-
-        search_batch = search_greedily if count is None and self.beam == 1 else search_beams
-        lengths = dict(enumerate(map(len, sources)))
-        beams = self._batcher.map_batches(search_batch, lengths, self.beam)
-        return [beams[row] for row in range(len(sources))]
-
-    def _score_window(self, pairs: list[tuple[str, str]]) -> list[PairScore]:
-        tokenizers = self.backend.tokenizers
-        source_ids = tokenizers.source.encode([normalize(source) for source, _ in pairs])
-        target_ids = tokenizers.target.encode([normalize(target) for _, target in pairs])
-        lengths = [max(map(len, pair)) for pair in zip(source_ids, target_ids, strict=True)]
-
-        def score_batch(rows: list[int]) -> list[float]:
-            batch = [source_ids[row] for row in rows], [target_ids[row] for row in rows]
-            return compute_token_log_probs(self.backend, *batch).sum(1).tolist()
-
-        # A pair over the limit scores -inf, so that it does not abort a corpus filtering job.
-        scorable = {row: n for row, n in enumerate(lengths) if n <= MAX_UNSEGMENTED_TOKENS}
-        totals = self._batcher.map_batches(score_batch, scorable)
-        return [
-            PairScore(totals.get(row, -np.inf), len(ids) + 1) for row, ids in enumerate(target_ids)
-        ]
+    def _load_glossaries(self, glossary: GlossarySource | None) -> list[Glossary]:
+        if glossary is None:
+            return []
+        self._reject_raw("a glossary")
+        if isinstance(glossary, Glossary):
+            return [glossary]
+        return [Glossary(glossary, self.backend.languages)]
 
 
 def _create_sampling_config(
@@ -278,10 +221,6 @@ def _check_units(units: Iterable[TextUnit]) -> Iterator[TextUnit]:
     for number, unit in enumerate(units, 1):
         check_line_length(unit.text, f"text unit {number}")
         yield unit
-
-
-def _build_raw_error(feature: str) -> InputError:
-    return InputError(f"{feature} cannot be combined with raw, which turns off text processing")
 
 
 def _pair_lines(sources: Iterable[str], targets: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -74,6 +74,7 @@ class Backend(Protocol):
     max_length: int  # of the sources that the model was trained on, in tokens
     languages: tuple[str, str]  # the source and target codes
     batch_size: int  # the fastest for greedy search, in sentences
+    supports_processes: bool  # whether worker processes may each unpickle a copy
 
     def encode(self, sources: list[list[int]], shortlist: bool = True) -> DecoderState:
         """Start with one hypothesis per sentence. `shortlist=False` scores every class."""

@@ -37,9 +37,10 @@ class OnnxBackend:
         self._decoder = create_session(bundle_directory / bundle.DECODER_STEP, device)
         self._encoder_output_names = [output.name for output in self._encoder.get_outputs()]
         self._has_shortlist = any(x.name == "shortlist" for x in self._encoder.get_inputs())
-        self.is_on_cpu = self._decoder.get_providers()[0] == PROVIDERS["cpu"]
+        self._is_on_cpu = self._decoder.get_providers()[0] == PROVIDERS["cpu"]
         # On a CPU, a larger batch gains nothing: the union of its shortlists grows with it.
-        self.batch_size = 40 if self.is_on_cpu else 64
+        self.batch_size = 40 if self._is_on_cpu else 64
+        self.supports_processes = self._is_on_cpu  # each would take its own memory on a GPU
         self._origin = bundle_directory.resolve(), device, manifest
 
     def __reduce__(self) -> tuple[Callable[..., "OnnxBackend"], tuple[Any, ...]]:
@@ -58,7 +59,7 @@ class OnnxBackend:
     def step(self, state: DecoderState, token_ids: np.ndarray) -> NumpyLogits:
         state = cast(_OnnxDecoderState, state)
         # Binding pays only if the shape repeats, and a device would not see changes to an array.
-        if len(token_ids) == 1 and self.is_on_cpu and not state.records_attention:
+        if len(token_ids) == 1 and self._is_on_cpu and not state.records_attention:
             if state.bound_step is None or state.bound_step.shape != token_ids.shape:
                 state.bound_step = _BoundStep(self._decoder, state, token_ids.shape)
             return state.bound_step.run(state.values, token_ids)

@@ -29,6 +29,8 @@ def list_gpus() -> list[str]:
 
 
 class TorchBackend:
+    supports_processes = False
+
     def __init__(
         self,
         model: Seq2Seq,
