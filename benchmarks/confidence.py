@@ -38,10 +38,11 @@ def compute_spearman(first: Sequence[float], second: Sequence[float]) -> float:
 def collect_examples(translator: Translator, prefix: Path) -> tuple[list[dict], list[float]]:
     """The features and the chrF of each line that is not copied."""
     sources, references = read_test_set(prefix, translator)
-    pipeline = translator._get_pipeline("the confidence")
+    window_translator = translator._scheduler.threaded_translator
+    pipeline = window_translator.pipeline
     features, texts, scored_references = [], [], []
     for parts, reference in zip(
-        pipeline.score_lines(sources, translator._search), references, strict=True
+        pipeline.score_lines(sources, window_translator.search), references, strict=True
     ):
         if segments := [part for part in parts if isinstance(part, ScoredSegment)]:
             features.append(compute_features(segments))

@@ -16,13 +16,9 @@ from mt_dist.errors import InputError
 from mt_dist.inference.backends.base import Backend
 from mt_dist.inference.batching import WINDOW_LINES
 from mt_dist.inference.models import open_backend
-from mt_dist.inference.pipelines import (
-    Translation,
-)
+from mt_dist.inference.pipelines import Translation
 from mt_dist.inference.scheduler import WindowScheduler
-from mt_dist.inference.search.forced_decoding import (
-    compute_attention_weights,
-)
+from mt_dist.inference.search.forced_decoding import compute_attention_weights
 from mt_dist.inference.search.greedy import greedy_search
 from mt_dist.inference.window_translator import (
     MAX_UNSEGMENTED_TOKENS,

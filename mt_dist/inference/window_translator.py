@@ -10,18 +10,10 @@ import numpy as np
 from mt_dist.config.decoding import SamplingConfig
 from mt_dist.inference.backends.base import Backend
 from mt_dist.inference.batching import create_batcher
-from mt_dist.inference.pipelines import (
-    Beam,
-    Output,
-    TextPipeline,
-    Translation,
-    translate_raw,
-)
+from mt_dist.inference.pipelines import Beam, Output, TextPipeline, Translation, translate_raw
 from mt_dist.inference.search.attention_recorder import AttentionRecorder
 from mt_dist.inference.search.beam import beam_search
-from mt_dist.inference.search.forced_decoding import (
-    compute_token_log_probs,
-)
+from mt_dist.inference.search.forced_decoding import compute_token_log_probs
 from mt_dist.inference.search.greedy import greedy_search
 from mt_dist.text.details import DetailedTranslation
 from mt_dist.text.glossary import Glossary
@@ -56,7 +48,7 @@ class WindowTranslator:
             backend, settings.beam, settings.batch_size, settings.thread_count
         )
         if not settings.raw:
-            self._pipeline = TextPipeline(backend, self.batcher)
+            self.pipeline = TextPipeline(backend, self.batcher)
 
     def translate(self, lines: list[str], glossaries: list[Glossary]) -> list[str]:
         return [ranked[0].text for ranked in self.nbest(lines, glossaries, count=None)]
@@ -64,20 +56,20 @@ class WindowTranslator:
     def nbest(
         self, lines: list[str], glossaries: list[Glossary], count: int | None
     ) -> list[list[Translation]]:
-        search = partial(self._search, count=count)
+        search = partial(self.search, count=count)
         if self._settings.raw:
             return translate_raw(lines, self._backend, search)
-        return self._pipeline.translate_lines(lines, search, glossaries + self._settings.glossaries)
+        return self.pipeline.translate_lines(lines, search, glossaries + self._settings.glossaries)
 
     def translate_detailed(
         self, lines: list[str], glossaries: list[Glossary]
     ) -> list[DetailedTranslation]:
         all_glossaries = glossaries + self._settings.glossaries
-        return self._pipeline.translate_detailed(lines, self._search, all_glossaries)
+        return self.pipeline.translate_detailed(lines, self.search, all_glossaries)
 
     def translate_units(self, units: list[TextUnit], glossaries: list[Glossary]) -> list[TextUnit]:
         all_glossaries = glossaries + self._settings.glossaries
-        return self._pipeline.translate_units(units, self._search, all_glossaries)
+        return self.pipeline.translate_units(units, self.search, all_glossaries)
 
     def score(self, pairs: list[tuple[str, str]]) -> list[PairScore]:
         tokenizers = self._backend.tokenizers
@@ -96,7 +88,7 @@ class WindowTranslator:
             PairScore(totals.get(row, -np.inf), len(ids) + 1) for row, ids in enumerate(target_ids)
         ]
 
-    def _search(
+    def search(
         self,
         sources: list[list[int]],
         attention_rows: Container[int] = (),
