@@ -90,7 +90,9 @@ def batch_by_buckets(
     )
     ranks = np.zeros(len(counts), np.min_scalar_type(len(ranking)))
     ranks[occurring[ranking]] = np.arange(len(ranking))
-    order = order[ranks[combinations][order].argsort(kind="stable")]
+    sort_keys = ranks[combinations][order]
+    del combinations
+    order = order[sort_keys.argsort(kind="stable")]
 
     padded_lengths = BUCKET_LENGTHS[np.maximum(source_bucket, target_bucket)]
     lengths = padded_lengths[ranking].repeat(counts[occurring[ranking]])

@@ -12,7 +12,7 @@ import numpy as np
 
 from mt_dist.errors import InputError
 
-MAX_ADDED_PAIRS = 100_000_000  # by repetition. An epoch's plan takes about 50 bytes per pair.
+MAX_ADDED_PAIRS = 100_000_000  # by repetition. An epoch's plan takes about 40 bytes per pair.
 
 
 @dataclass(frozen=True)

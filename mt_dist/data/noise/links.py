@@ -86,8 +86,11 @@ def _assign_ids(side: TokenizedColumn) -> np.ndarray:
 
 
 def _look_up_ids(stems: ParallelDataset, ids_by_hash: list[np.ndarray]) -> ParallelDataset:
-    sides = zip((stems.source, stems.target), ids_by_hash, strict=True)
-    return ParallelDataset(*(TokenizedColumn(ids.take(x.token_ids), x.lengths) for x, ids in sides))
+    source, target = (
+        TokenizedColumn(ids.take(side.token_ids), side.lengths)
+        for side, ids in zip((stems.source, stems.target), ids_by_hash, strict=True)
+    )
+    return ParallelDataset(source, target)
 
 
 def _classify_stems(link_counts: np.ndarray, level_sums: np.ndarray) -> np.ndarray:
