@@ -20,13 +20,17 @@ if TYPE_CHECKING:
     from mt_dist.console import log_to_console
     from mt_dist.export.upload import upload_bundle
     from mt_dist.inference.translator import Translator
+    from mt_dist.text.details import DetailedTranslation
+    from mt_dist.text.glossary import Glossary
 
 # onnxruntime reads this when it is imported, by any module of this package or by a dependency.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "CheckFailedError",
+    "DetailedTranslation",
     "DivergenceError",
+    "Glossary",
     "InputError",
     "OutOfMemoryError",
     "RankTimeoutError",
@@ -45,6 +49,8 @@ __all__ = [
 
 # Imported on first use, so that `mt-dist --help` does not load numpy.
 _MODULE_BY_NAME = {
+    "DetailedTranslation": "text.details",
+    "Glossary": "text.glossary",
     "Translator": "inference.translator",
     "check_bundle": "api",
     "evaluate_models": "api",

@@ -22,7 +22,6 @@ from mt_dist.text.pipeline.masking import (
     ProtectedSpan,
     select_disjoint_spans,
 )
-from mt_dist.text.tables import MalformedRow, TableOptions, read_csv, read_tsv
 from mt_dist.text.units import SpanKind
 
 type GlossarySource = Glossary | Mapping[str, str] | str | os.PathLike[str]
@@ -136,6 +135,9 @@ def _matches_spelling(term: str, text: str) -> bool:
 
 
 def _read_entries(path: Path, languages: tuple[str, str] | None) -> dict[str, str]:
+    # Imported here, so that start-up without a glossary file does not pay for it.
+    from mt_dist.text.tables import MalformedRow, TableOptions, read_csv, read_tsv
+
     with open_binary(path) as stream:
         is_utf16 = read_bytes(stream, str(path))[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     encoding = Encoding("utf-16" if is_utf16 else "utf-8", option="")
