@@ -192,7 +192,7 @@ def measure_frame(
     ]
     language = translator.backend.languages[1]
     framed, plain = (
-        compute_corpus_bleu(x, references, language).score
+        compute_corpus_bleu(x, references, language, False).score
         for x in (inner, translate_cached(translator, tuple(lines)))
     )
     return sum(len(x.groups()) for x in matches if x), framed - plain
@@ -232,7 +232,7 @@ def report_details(translator: Translator, test_sets: TestSets, options: Namespa
         lines = [line for line in references if len(line.split()) >= MIN_TARGET_LINE_WORDS]
         copies = translator.translate_detailed(lines)
         unchanged = [copy for copy, line in zip(copies, lines, strict=True) if copy.text == line]
-        bleu = compute_corpus_bleu(texts, references, translator.backend.languages[1]).score
+        bleu = compute_corpus_bleu(texts, references, translator.backend.languages[1], False).score
         spearman = compute_spearman([result.confidence for result in results], chrf)
         columns[name] = {
             "BLEU": f"{bleu:.2f}",

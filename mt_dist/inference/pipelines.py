@@ -143,9 +143,8 @@ class TextPipeline:
             parts = [
                 preprocessor.split_at_offsets(segments[x].source, splits[x].offsets) for x in splits
             ]
-            for row, decoded in zip(
-                splits, parts and self._decode(parts, search, depth + 1), strict=True
-            ):
+            retranslated = self._decode(parts, search, depth + 1) if parts else []
+            for row, decoded in zip(splits, retranslated, strict=True):
                 best = [part[0] for part in decoded if not isinstance(part, Copy)]
                 if splits[row].is_required or is_improvement(best, beams[row][0]):
                     results[row] = decoded

@@ -38,10 +38,9 @@ class MappedText:
         """Replace each match of a compiled `pattern` by a literal, or by a function of its text."""
         if not pattern.search(self.text):
             return self
-        matches = pattern.finditer(self.text)
-        if isinstance(replacement, str):
-            return self.replace((*match.span(), replacement) for match in matches)
-        return self.replace((*x.span(), new) for x in matches if (new := replacement(x[0])) != x[0])
+        function = (lambda _: replacement) if isinstance(replacement, str) else replacement
+        outputs = ((match, function(match[0])) for match in pattern.finditer(self.text))
+        return self.replace((x.start(), x.end(), text) for x, text in outputs if text != x[0])
 
     def get_original_range(self, start: int, end: int) -> Range:
         """A range that overlaps a replacement grows to include all that it replaced."""

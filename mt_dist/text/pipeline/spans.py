@@ -61,7 +61,8 @@ class SpanFinder:
         if max(text) >= _FIRST_EMOJI:
             emoji = regex.finditer(patterns.EMOJI_PATTERN, text)
             spans += [
-                LocatedSpan(*x.span(), ProtectedSpan(SpanKind.MARKUP, (x[0],))) for x in emoji
+                LocatedSpan(x.start(), x.end(), ProtectedSpan(SpanKind.MARKUP, (x[0],)))
+                for x in emoji
             ]
         return select_disjoint_spans(spans)
 
