@@ -14,11 +14,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run_command(arguments: Namespace) -> None:
     from mt_dist.api import prepare_data
+    from mt_dist.console import log_to_console
 
+    if is_stdout_free := arguments.rejected != "-":
+        log_to_console()  # the progress of a large corpus
     result = prepare_data(
         arguments.config,
         parse_overrides(arguments.overrides),
         output_prefix=arguments.output,
         rejected_path=arguments.rejected,
     )
-    print(result.report, file=sys.stderr if arguments.rejected == "-" else sys.stdout)
+    print(result.report, file=sys.stdout if is_stdout_free else sys.stderr)
