@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("domain", type=Path, help="the new domain, with a shuffled `train`")
     parser.add_argument("general", type=Path, help="the parent's domain")
     parser.add_argument("--parent", default="europarl-fr-en")
-    parser.add_argument("--sizes", type=int, nargs="*", default=[300, 1000, 6000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[300, 1000])
     parser.add_argument("--mixed-sizes", type=int, nargs="*", default=[1000])
     options = parser.parse_args()
 

@@ -1,6 +1,7 @@
 """Lock a run directory, check that every rank sees it, and write its metadata."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -26,13 +27,18 @@ INCOMPLETE = ".run.incomplete"  # marks the files that precede run.json as a run
 def lock_run_directory(directory: Path) -> Iterator[None]:
     """The operating system releases the lock when the process exits, however it exits."""
     _check_no_unrelated_files(directory)
+    is_new = not directory.exists()
     directory.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
             stack.enter_context(hold_lock(directory / LOCK, timeout_seconds=2))
         except TimeoutError:
             raise InputError(f"another job is training in {directory}") from None
-        yield
+        try:
+            yield
+        finally:
+            if is_new and list(directory.iterdir()) == [directory / LOCK]:
+                shutil.rmtree(directory, ignore_errors=True)  # the job was rejected at start-up
 
 
 def check_data_unchanged(stored_run: Run, data: PreparedData) -> None:

@@ -215,4 +215,4 @@ def test_shipped_model_is_a_parent(overrides):
 def test_invalid_fine_tuning_is_rejected(tmp_path, overrides, changes, message):
     with pytest.raises(InputError, match=message):
         train_model(overrides=overrides | changes, run_directory=tmp_path / "run")
-    assert not (tmp_path / "run" / "run.json").exists()
+    assert not (tmp_path / "run").exists()
