@@ -28,7 +28,14 @@ def list_spans(line):
         *("%ds", "%dh", "%dmin", "%d%%", "%dh%02dm", "%.1fs", "%zu", "%.*s", "%date%"),
         *("a.txt", "2.pdf", "chanson.mp3", "index.xhtml", "a.7z", "main.c", ".gitignore", "*.txt"),
         *("/tmp", "./run", "~/notes", "src/main.py", "src\\main.py", "example.org/a.pdf?b=c"),
-        *("o'brien@example.com", "--force", "https://a.org/?x[i]=1&amp;y", "`<b>`"),
+        *(
+            "o'brien@example.com",
+            "--force",
+            "__init__",
+            "_a_b",
+            "https://a.org/?x[i]=1&amp;y",
+            "`<b>`",
+        ),
     ],
 )
 def test_span_is_protected_whole_and_unchanged(span):

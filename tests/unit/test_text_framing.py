@@ -63,6 +63,9 @@ def test_frames_survive_and_do_not_change_the_translation(items):
         ("Il a dit : « Oui. Non. »", ["Il a dit :", "Oui.", "Non."]),
         ('"Je suis contre", dit-il.', ["Je suis contre,", "Dit-il."]),
         ("<b>Il est clos.</b>La voici.", ["Il est clos.", "La voici."]),
+        ("<a>Oui.</a><a>M. Prodi</a>", ["Oui.", "M. Prodi"]),
+        ("<b>Il vote.</b>UE et nous", ["Il vote.", "UE et nous"]),
+        ('"Le "plan" est bon."', ['Le " plan" est bon.']),
         ("<a>Oui</a><a>Non</a>", ["Oui", "Non"]),
         ("(Oui) et [non] ici", ["( Oui) et [ non] ici"]),
         (
@@ -75,6 +78,13 @@ def test_model_sees_only_sentences(line, expected_inputs):
     model = ScriptedModel()
     assert model.translate(line).lower() == line.lower()
     assert model.inputs == expected_inputs
+
+
+def test_detached_apostrophe_does_not_close_quotation():
+    model = ScriptedModel()
+    assert model.translate("'Le rôle de l' Union. Un p'tit' mot.'").endswith("mot.'")
+    assert model.translate("'Un p'tit' mot.'") == "'Un p'tit' mot.'"
+    assert model.inputs == ["Le rôle de l'Union.", *["Un p'tit' mot."] * 2]
 
 
 @pytest.mark.parametrize("template", ["({})", "[{}]", '"{}"', "«{}»", "“{}”", "'{}'"])

@@ -5,6 +5,7 @@ import unicodedata
 
 from mt_dist.text.language_rules import LanguageRules
 from mt_dist.text.pipeline.mapped_text import MappedText
+from mt_dist.text.pipeline.masking import MaskedText
 from mt_dist.text.pipeline.vocabulary_statistics import VocabularyStatistics
 
 _APOSTROPHES = "'’‘ʼʹʻ´`′＇"
@@ -36,10 +37,14 @@ class CharacterNormalizer:
         self._regex = re.compile(self.pattern)
         self._candidate = re.compile(f"[{others}{''.join(self._canonical_forms)}]")
 
+    def attach_elisions(self, masked: MaskedText) -> MaskedText:
+        """Remove the space of "l' Union", whose apostrophe would otherwise close a quotation."""
+        if "' " not in masked.text and "’ " not in masked.text:
+            return masked
+        matches = self._detached_elision.finditer(masked.text)
+        return masked.replace((match.end() - 1, match.end(), "") for match in matches)
+
     def normalize(self, mapped: MappedText) -> MappedText:
-        if "' " in mapped.text or "’ " in mapped.text:  # as in "l' Union"
-            spaces = (match.end() for match in self._detached_elision.finditer(mapped.text))
-            mapped = mapped.replace((end - 1, end, "") for end in spaces)
         if not self._candidate.search(mapped.text):  # faster than the lookbehind
             return mapped
         return mapped.substitute(self._regex, self._get_canonical_form)

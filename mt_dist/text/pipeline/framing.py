@@ -28,6 +28,7 @@ QUOTATION_MARKS = {
 APOSTROPHES = "'’"
 MAX_UNCLOSED_MARK_COUNT = 4  # between the two marks of a pair
 
+_UNDIRECTED_MARKS = APOSTROPHES + '"“'  # the neighbors show whether one opens or closes
 _CLOSING_MARKS = BRACKETS | QUOTATION_MARKS
 _MARKS = re.escape("".join(sorted({*_CLOSING_MARKS, *"".join(_CLOSING_MARKS.values())})))
 _MARK = re.compile(rf"[{_MARKS}](?!(?<=\w[{APOSTROPHES}])\w)")
@@ -41,7 +42,7 @@ _SEPARATOR = (
     rf"[{BLOCK}|]|{_BREADCRUMB}|\({_ELLIPSIS}\)|\[{_ELLIPSIS}\]|{_ELLIPSIS}[.!?]*+"
     r"|(?<= )/(?= \p{Lu})"  # Accueil / Produits
     r"|(?<=:) (?=[«“\"„] ?\p{Lu})"  # before direct speech
-    rf"|(?<=\w{MARKUP}{{1,4}})(?={OPENING_MARKUP}{{1,4}}\p{{Lu}})"  # <a>Oui</a><a>Non</a>
+    rf"|(?<=[\w.!?]{MARKUP}{{1,4}})(?={OPENING_MARKUP}{{1,4}}\p{{Lu}})"  # <a>Oui</a><a>Non</a>
 )
 _GUILLEMET_SEPARATOR = r"|(?<= )»(?= \p{Lu})"  # Accueil » Produits
 
@@ -106,19 +107,28 @@ def find_frame(sentence: MaskedText, rules: LanguageRules) -> Frame:
 def match_marks(text: str) -> dict[int, int]:
     """The offset of the closing mark, by the offset of each bracket or quote that has one."""
     open_offsets: list[int] = []
-    partners = {}
+    partners: dict[int, int] = {}
+    doubtful_opening = None  # of a quotation whose closing mark may be an apostrophe: "States' "
     for match in _MARK.finditer(text):
         mark, offset = match[0], match.start()
-        can_close = mark not in APOSTROPHES or not text[offset + 1 : offset + 2].isalnum()
-        for depth, opening in enumerate(open_offsets[: -MAX_UNCLOSED_MARK_COUNT - 2 : -1], 1):
-            if can_close and mark in _CLOSING_MARKS[text[opening]]:
+        previous, following = text[offset - 1 : offset], text[offset + 1 : offset + 2]
+        may_be_apostrophe = mark in APOSTROPHES and previous.isalnum()
+        starts_word = (
+            mark in _UNDIRECTED_MARKS and previous in f" ([{APOSTROPHES}" and following.isalnum()
+        )
+        candidates = [] if starts_word else open_offsets[: -MAX_UNCLOSED_MARK_COUNT - 2 : -1]
+        for depth, opening in enumerate(candidates, 1):
+            if mark in _CLOSING_MARKS[text[opening]]:
                 partners[opening] = offset
+                doubtful_opening = opening if may_be_apostrophe else doubtful_opening
                 del open_offsets[-depth:]
                 break
         else:
-            follows_word = mark in APOSTROPHES and text[offset - 1 : offset].isalnum()
-            if mark in _CLOSING_MARKS and not follows_word:
+            if mark in APOSTROPHES and doubtful_opening is not None and not starts_word:
+                partners[doubtful_opening] = offset
+            elif mark in _CLOSING_MARKS and not may_be_apostrophe:
                 open_offsets.append(offset)
+                doubtful_opening = None if mark in APOSTROPHES else doubtful_opening
     return partners
 
 

@@ -24,7 +24,8 @@ _FOOTNOTE_REFERENCE = r"\[\^[\w-]++\]"  # [^1]
 # In [text](url "title"), the opening tag is "[" and the closing tag is all that follows the text.
 _LINK_END = r"""\]\((?:[^\s()]|\([^\s()]*+\))*+(?: "[^"]*+")?\)"""
 _LINK_START = rf"!?\[(?=(?:[^\[\]]|\[[^\[\]]*+\])*+{_LINK_END})"
-_EMPHASIS = r"(?:\*{1,3}+|~~)(?![*~])"
+_EMPHASIS = r"(?:\*{1,3}+|~~|_{1,2}+)(?![*~_])"
+_DUNDER_NAME = r"(?<!\w)__[a-z]++__"  # __init__
 _ENTITY = r"&#?\w{1,32};"
 
 _PATTERNS = {
@@ -33,12 +34,12 @@ _PATTERNS = {
     "link_end": _LINK_END,
     "tag": f"{_HTML_TAG}|{_NUMBERED_TAG}|{_BBCODE_TAG}",
     "standalone": f"{_DECLARATION}|{_SUBTITLE_STYLE}|{_FOOTNOTE_REFERENCE}",
-    "literal": f"{URL}|{INLINE_CODE}|{BRACE_PLACEHOLDER}",  # holds no markup
+    "literal": f"{URL}|{INLINE_CODE}|{BRACE_PLACEHOLDER}|{_DUNDER_NAME}",  # holds no markup
     "emphasis_start": rf"(?<![\w*~%.]){_EMPHASIS}(?=[^\s.,;:!?)<])",
-    "emphasis_end": rf"(?<=[^\s*~]){_EMPHASIS}(?!\w)",
+    "emphasis_end": rf"(?<=[^\s*~_]){_EMPHASIS}(?!\w)",
     "entity": _ENTITY,
 }
-_CANDIDATE = re.compile(r"[<\[\]{\\*~&]")
+_CANDIDATE = re.compile(r"[<\[\]{\\*~&_]")
 _TAG_START = re.compile(rf"[<\[](?P<slash>/?)(?P<name>{_NAME})")
 _LINK_NAME = "[]"  # equals no `_NAME`
 

@@ -129,6 +129,7 @@ class Preprocessor:
                     start += len(part)
 
     def _split_sentence(self, sentence: MaskedText) -> list[Part]:
+        sentence = self._normalizer.attach_elisions(sentence)
         start, end, closing_marks = find_frame(sentence, self.source_rules)
         if not _LETTER.search(sentence.text, start, end):
             return [Copy(sentence)]

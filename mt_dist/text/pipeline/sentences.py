@@ -57,7 +57,8 @@ def _ends_sentence(boundary: re.Match[str], rules: LanguageRules, is_cased: bool
     next_text = text[end : end + MAX_LOOKAHEAD_LENGTH].lstrip(OPENING_MARKUP)
     next_words = next_text.lstrip(_OPENING_MARKS)
     following = next_words[:1]
-    if following in ",;:" or not (next_text[0] == " " or _is_missing_space(text, start, next_text)):
+    is_detached = next_text[0] == " " or boundary[0][-1] == MARKUP
+    if following in ",;:" or not (is_detached or _is_missing_space(text, start, next_text)):
         return False
     is_continued = following.islower() and (is_cased or len(boundary[0]) > 1)
     if is_continued and not _NEXT_ITEM.match(next_text):

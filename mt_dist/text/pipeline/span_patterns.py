@@ -59,7 +59,7 @@ _OTHER_PLACEHOLDER = rf"%\w++%|%\d++|\$[A-Za-z_]\w*+|\[\[[^\[\]{MASKS}]*+\]\]"
 INLINE_CODE = rf"(?<!\w)`[^`{MASKS}]++`"  # `ls -l`
 _MENTION_OR_HASHTAG = r"(?<!\w)[@#]\w++"  # @name, #topic
 _COMMAND_OPTION = rf"{_AT_WORD_START}--[a-z][\w-]*+"  # --no-edit
-_OPERATOR = r"(?<= )[&+=](?= [^\d])"  # a model knows these too little, and stops at them
+_OPERATOR = r"(?<=\w )[&+=](?= [^\d])"  # a model knows these too little, and stops at them
 IDENTIFIER = (  # letters with digits or underscores: A5-0317/2000, 0x1F, max_length, but not 10km
     r"(?<!\w)(?=[A-Za-z]++\d|[A-Z]++\(\d++\)|\d++/\d++\([A-Z]++\)|"
     r"\d++[A-Z]|\d++[a-z]++\d|[^\W_]*+_++[^\W_]|[A-Z]++-\d)"
