@@ -12,10 +12,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	. $(BIN)/activate && $(PIP) install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# For the tests of the web page and of several nodes. It needs root, on Debian or Ubuntu.
+# For the tests of the web page, PO files and several nodes. It needs root, on Debian or Ubuntu.
 system-packages:
 	apt-get update --quiet=2
-	apt-get install --quiet=2 --no-install-recommends chromium iproute2 > /dev/null
+	apt-get install --quiet=2 --no-install-recommends chromium gettext iproute2 > /dev/null
 
 demo: install
 	$(BIN)/accelerate launch --config_file launch/one-gpu.yaml train.py --config demo

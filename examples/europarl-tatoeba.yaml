@@ -1,4 +1,5 @@
-# The shipped model. Its card, mt_dist/pretrained/europarl-fr-en/README.md, has the command.
+# A French to English model whose int8 bundle is under 8 MB, for one GPU. It is a starting point,
+# and has not been trained. benchmarks/tatoeba_split.py writes tatoeba/train.
 base: europarl-small
 data:
   train: europarl/train,tatoeba/train
