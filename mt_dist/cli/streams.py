@@ -3,14 +3,14 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO, cast
 
 from mt_dist.config.encoding import Encoding
 from mt_dist.config.validation import expand_path
 from mt_dist.errors import InputError
-from mt_dist.text.lines import open_binary, read_blocks, read_bytes
+from mt_dist.text.lines import BLOCK_BYTES, open_binary, read_blocks, read_bytes
 
 
 def is_standard_stream(path: Path | None) -> bool:
@@ -24,6 +24,7 @@ def get_input_name(path: Path | None) -> str:
 
 def read_input_blocks(path: Path | None, encoding: Encoding) -> Iterator[list[str]]:
     with _open_input(path) as stream:
+        _enlarge_pipe(stream)
         yield from read_blocks(stream, get_input_name(path), encoding)
 
 
@@ -60,3 +61,12 @@ def _open_input(path: Path | None) -> Iterator[io.BufferedIOBase]:
         raise InputError("standard input is closed")
     else:
         yield cast(io.BufferedIOBase, sys.stdin.buffer)
+
+
+def _enlarge_pipe(stream: io.BufferedIOBase) -> None:
+    """A block is at most the content of the pipe, and the default 64 KiB cannot fill many cores."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # not a pipe, or over the user's limit
+            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, BLOCK_BYTES)

@@ -1,5 +1,6 @@
 """A large job runs in worker processes, with the same output as in one thread."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_dist import Translator
+from mt_dist.cli.streams import read_input_blocks
+from mt_dist.config.encoding import UTF8
 from mt_dist.inference import scheduler
 from mt_dist.inference.worker_pool import WorkerPool
 from mt_dist.inference.worker_process import WorkerProcess
@@ -153,3 +156,15 @@ def test_chunks_hold_each_item_once_in_order_of_size(sizes, worker_count):
     assert [sizes[index] for index in indices] == sorted(sizes, reverse=True)
     chunk_sizes = [sum(sizes[index] for index in chunk) for chunk in chunks]
     assert max(chunk_sizes) <= sum(sizes) / worker_count + max(sizes) + 1
+
+
+def test_pipe_yields_blocks_larger_than_its_default_capacity(monkeypatch):
+    read_descriptor, write_descriptor = os.pipe()
+    os.set_blocking(write_descriptor, False)
+    with os.fdopen(read_descriptor) as stdin, os.fdopen(write_descriptor, "wb", 0) as pipe:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        blocks = read_input_blocks(None, UTF8)
+        pipe.write(b"first\n")
+        assert next(blocks) == ["first"]
+        pipe.write(b"a line\n" * 100_000)
+        assert len(next(blocks)) == 100_000
