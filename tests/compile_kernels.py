@@ -42,8 +42,6 @@ def compile_launch(kernel, *args, grid, warmup, **kwargs):
     if (key := (name, str(constants), str(signature))) not in compiled:
         compiled.add(key)
         for capability in 86, 90:
-            if "OVERLAP" in constants:
-                constants["OVERLAP"] = capability >= 90
             source = ASTSource(kernel, signature, constants, alignment)
             binary = triton.compile(source, GPUTarget("cuda", capability, 32), kwargs)
             print(name, capability, binary.metadata.shared, count_spilled_bytes(binary))

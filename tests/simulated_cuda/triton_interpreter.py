@@ -1,7 +1,6 @@
 """Run Triton kernels in Triton's interpreter: on simulated device memory, in graphs, in bf16."""
 
 from functools import partial, partialmethod
-from importlib import import_module
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from simulated_cuda.tensors import get_host_alias, map_tensors
 def patch_interpreter():
     remove_interpreter_overhead()
     language.rand4x = _draw_uniform_blocks
-    cuda = import_module("triton.language.extra.cuda")  # `extra.cuda` is another instance of it
-    cuda.gdc_wait = cuda.gdc_launch_dependents = lambda: None  # launches never overlap
     InterpretedFunction.run = partialmethod(_launch_kernel, InterpretedFunction.run)
     # The interpreter stores bf16 as uint16, and would otherwise compute on the bit patterns.
     builder = InterpreterBuilder

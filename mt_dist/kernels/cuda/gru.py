@@ -12,7 +12,6 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from mt_dist.kernels.context import get_compute_dtype
 from mt_dist.kernels.cuda.launch import LAUNCH_OPTIONS
@@ -73,7 +72,6 @@ def _launch_steps(kernel: Any, config: dict, tensors: tuple[Tensor, ...], steps:
     gates, weight, *_ = tensors
     (batch_size, step_count, _), (direction_count, _, size) = gates.shape, weight.shape
     grid = triton.cdiv(batch_size, config["BLOCK_B"]), size // config["BLOCK_H"], direction_count
-    overlap = can_overlap_launches(gates)
     for step in steps:
         kernel[grid](
             *tensors,
@@ -82,24 +80,9 @@ def _launch_steps(kernel: Any, config: dict, tensors: tuple[Tensor, ...], steps:
             batch_size,
             size,
             direction_count,
-            OVERLAP=overlap,
-            launch_pdl=overlap and step != steps[0],  # the first step waits for all its inputs
             **config,
             **LAUNCH_OPTIONS,
         )
-
-
-def can_overlap_launches(tensor: Tensor) -> bool:
-    """Whether a step can start while the previous one runs, by programmatic dependent launch."""
-    return tensor.is_cuda and torch.cuda.get_device_capability(tensor.device) >= (9, 0)
-
-
-@triton.jit
-def wait_for_previous_step(OVERLAP: tl.constexpr):
-    """Before this call, a step must write nothing, and read nothing that another step writes."""
-    if OVERLAP:
-        gdc_wait()
-        gdc_launch_dependents()
 
 
 @triton.jit
@@ -117,7 +100,7 @@ def locate_tile(step, step_count, D: tl.constexpr, BLOCK_B: tl.constexpr, BLOCK_
 def forward_step_kernel(
     gates, weight, bias, lengths, outputs, saved_u_n, step, step_count, batch_size,
     H: tl.constexpr, D: tl.constexpr,
-    BLOCK_B: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+    BLOCK_B: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     """Reads the input projection from `gates` and overwrites it with r, z, n."""
     direction, time, rows, columns, state_index = locate_tile(step, step_count, D, BLOCK_B, BLOCK_H)
@@ -129,12 +112,11 @@ def forward_step_kernel(
     g_r = tl.load(gate, row_mask)
     g_z = tl.load(gate + H, row_mask)
     g_n = tl.load(gate + 2 * H, row_mask)
+    previous = tl.load(outputs + previous_index * H + columns, previous_mask, 0.0).to(tl.float32)
     is_token = time < tl.load(lengths + rows, row_mask, 0)
     bias += direction * 3 * H + columns
     bias_r, bias_z, bias_n = tl.load(bias), tl.load(bias + H), tl.load(bias + 2 * H)
 
-    wait_for_previous_step(OVERLAP)
-    previous = tl.load(outputs + previous_index * H + columns, previous_mask, 0.0).to(tl.float32)
     inner = tl.arange(0, BLOCK_K)
     u_r = tl.zeros((BLOCK_B, BLOCK_H), tl.float32)
     u_z = tl.zeros((BLOCK_B, BLOCK_H), tl.float32)
@@ -162,7 +144,7 @@ def forward_step_kernel(
 def backward_step_kernel(
     gates, weight, lengths, outputs, saved_u_n, grad_outputs, grad_u, carry,
     step, step_count, batch_size, H: tl.constexpr, D: tl.constexpr,
-    BLOCK_B: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+    BLOCK_B: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     """Reads r, z, n from `gates` and overwrites them with the input projection's gradient."""
     direction, time, rows, columns, state_index = locate_tile(step, step_count, D, BLOCK_B, BLOCK_H)
@@ -178,12 +160,11 @@ def backward_step_kernel(
     n = tl.load(gate + 2 * H, row_mask, 0.0).to(tl.float32)
     u_n = tl.load(saved_u_n + state_index * H + columns, row_mask, 0.0)
     previous = tl.load(outputs + (state_index - step_offset) * H + columns, previous_mask, 0.0)
-    grad_output = tl.load(grad_outputs + state_index * H + columns, row_mask, 0.0)
+    carry += (rows * D + direction) * H + columns
+    grad_direct = tl.load(carry, next_mask, 0.0)
+    grad_direct += tl.load(grad_outputs + state_index * H + columns, row_mask, 0.0)
     is_token = time < tl.load(lengths + rows, row_mask, 0)
 
-    wait_for_previous_step(OVERLAP)
-    carry += (rows * D + direction) * H + columns
-    grad_direct = tl.load(carry, next_mask, 0.0) + grad_output
     inner = tl.arange(0, BLOCK_K)
     next_grad_u = grad_u + (state_index + step_offset) * 3 * H + inner[None, :]
     grad = tl.zeros((BLOCK_B, BLOCK_H), tl.float32)
