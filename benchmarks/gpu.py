@@ -130,7 +130,7 @@ def measure_eole(options: Namespace) -> dict:
 
 
 def measure_launch(options: Namespace) -> dict:
-    """Through the multi-GPU launcher, which starts NCCL and DDP even for one GPU."""
+    """Through the multi-GPU launcher, so that even one GPU all-reduces over NCCL."""
     shutil.rmtree(run_directory := options.work / "gpu-run", ignore_errors=True)
     command = [*ACCELERATE, "--config_file", ROOT / "launch/many-gpus.yaml", "--num_processes"]
     command += [max(1, torch.cuda.device_count()), ROOT / "train.py", "--run-dir", run_directory]
