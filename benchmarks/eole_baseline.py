@@ -26,6 +26,8 @@ ENVIRONMENT = ALLOCATOR | {
 
 @dataclass(frozen=True)
 class EoleConfig:
+    """A GRU attention model."""
+
     batch_size: int = 1000
     learning_rate: float = 0.005
     attention: str = "mlp"
@@ -39,6 +41,52 @@ class EoleConfig:
     def __str__(self) -> str:
         changed = {key: v for key, v in asdict(self).items() if v != getattr(EoleConfig, key)}
         return ", ".join(f"{key} {value}" for key, value in changed.items()) or "base"
+
+    def build_sections(self) -> dict[str, dict]:
+        layers = {"rnn_type": "GRU", "layers": self.layers}
+        return {
+            "corpus": {"path_src": "train.source", "path_tgt": "train.target"},
+            "training": {"warmup_steps": 30, "param_init_method": "uniform", "param_init": 0.1},
+            "model": {
+                "architecture": "custom",  # `rnn` would make the encoder one-directional
+                "input_feed": self.input_feed,
+                "embeddings": {"word_vec_size": self.width, "position_encoding_type": None},
+                "encoder": {"encoder_type": "brnn", **layers},
+                "decoder": {"decoder_type": "rnn", "global_attention": self.attention, **layers},
+            },
+        }
+
+
+@dataclass(frozen=True)
+class TransformerConfig:
+    """A deep encoder and one decoder layer, which is CTranslate2's fastest shape."""
+
+    batch_size: int = 1000
+    learning_rate: float = 0.004
+    warmup_steps: int = 100
+    width: int = 128
+    encoder_layers: int = 3
+    heads: int = 4
+    init_scale: float = 0.5  # the weights' standard deviation, times the root of `width`
+
+    def build_sections(self) -> dict[str, dict]:
+        return {
+            # Without an EOS, the encoder cannot tell where the source ends.
+            "corpus": {"path_src": "train.source-eos", "path_tgt": "train.target"},
+            "training": {
+                "warmup_steps": self.warmup_steps,
+                "param_init_method": "normal",
+                "param_init": self.init_scale * self.width**-0.5,
+            },
+            "model": {
+                "architecture": "transformer",
+                "heads": self.heads,
+                "transformer_ff": 4 * self.width,
+                "embeddings": {"word_vec_size": self.width},
+                "encoder": {"layers": self.encoder_layers},
+                "decoder": {"layers": 1},
+            },
+        }
 
 
 class Eole:
@@ -67,6 +115,11 @@ class Eole:
             with (directory / f"train.{name}").open("w", encoding="utf-8") as file:
                 for block in np.array_split(order, len(order) // 10_000 + 1):
                     file.writelines(self._format_line(ids) for ids in side.get_sentences(block))
+        with (
+            (directory / "train.source").open("rb") as lines,
+            (directory / "train.source-eos").open("wb") as file,
+        ):
+            file.writelines(line.replace(b"\n", b" </s>\n") for line in lines)
         sources = [normalize(line) for line in self.data.valid_texts[0]]
         encoded = self.data.tokenizers.source.encode(sources)
         (directory / "valid.source").write_text("".join(map(self._format_line, encoded)), "utf-8")
@@ -82,19 +135,27 @@ class Eole:
         return " ".join(self.pieces[ids]) + "\n"
 
     def train(
-        self, eole_config: EoleConfig, precision: str, steps: int, seed: int, cores: int
+        self,
+        eole_config: EoleConfig | TransformerConfig,
+        precision: str,
+        steps: int,
+        seed: int,
+        cores: int,
+        run_directory: Path | None = None,
     ) -> dict:
-        shutil.rmtree(self.directory / "run", ignore_errors=True)
-        config = self.directory / "eole.yaml"
-        config.write_text(yaml.safe_dump(self._build_config(eole_config, precision, steps, seed)))
-        run = measure_command([self.command, "train", "-config", config], cores, **ENVIRONMENT)
-        (self.directory / "train.log").write_text(run.output)
+        run_directory = run_directory or self.directory / "run"
+        shutil.rmtree(run_directory, ignore_errors=True)
+        config = self._build_config(eole_config, precision, steps, seed, run_directory)
+        (config_path := run_directory.with_suffix(".yaml")).write_text(yaml.safe_dump(config))
+        command = [self.command, "train", "-config", config_path]
+        run = measure_command(command, cores, **ENVIRONMENT)
         reports = re.findall(r"bsz: +\d+/ *(\d+)/.*?/ *(\d+) tok/s", run.output)
         tokens, rates = np.array(reports, float).T
         seconds = tokens * REPORT_EVERY / rates
         return {
             "parameters": int(re.search(r"number of parameters: (\d+)", run.output)[1]),
             "tokens_per_step": tokens.mean(),
+            "final_loss": np.mean([*map(float, re.findall(r"xent: ([\d.]+)", run.output)[-2:])]),
             # The first report holds the warm-up and the filling of the first bucket.
             "tokens_per_second": tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum(),
             "tokens": tokens.sum() * REPORT_EVERY,
@@ -120,17 +181,25 @@ class Eole:
         ]
         return sacrebleu.corpus_bleu(lines, [self.data.valid_texts[1]]).score
 
-    def _build_config(self, eole_config: EoleConfig, precision: str, steps: int, seed: int) -> dict:
-        paths = {"path_src": "train.source", "path_tgt": "train.target"}
+    def _build_config(
+        self,
+        eole_config: EoleConfig | TransformerConfig,
+        precision: str,
+        steps: int,
+        seed: int,
+        run_directory: Path,
+    ) -> dict:
+        sections = eole_config.build_sections()
+        paths = {key: str(self.directory / name) for key, name in sections["corpus"].items()}
         return {
             "seed": seed,
             "share_vocab": True,
             "report_every": REPORT_EVERY,
             **{f"{side}_vocab": str(self.directory / "vocab.txt") for side in ("src", "tgt")},
             **{f"{side}_vocab_size": self.vocab_size for side in ("src", "tgt")},
-            "data": {"corpus": {key: str(self.directory / name) for key, name in paths.items()}},
+            "data": {"corpus": paths},
             "training": {
-                "model_path": str(self.directory / "run"),
+                "model_path": str(run_directory),
                 "gpu_ranks": [0] * self.gpu,
                 "compute_dtype": precision,
                 "batch_type": "tokens",
@@ -145,30 +214,15 @@ class Eole:
                 "adam_beta2": 0.98,
                 "learning_rate": eole_config.learning_rate,
                 "decay_method": "cosine",
-                "warmup_steps": 30,
                 "max_grad_norm": 1.0,
                 "dropout": [0.0],
                 "attention_dropout": [0.0],
-                "param_init_method": "uniform",
-                "param_init": 0.1,
+                **sections["training"],
             },
             "model": {
-                "architecture": "custom",  # `rnn` would make the encoder one-directional
                 "hidden_size": eole_config.width,
-                "input_feed": eole_config.input_feed,
                 "share_embeddings": True,
                 "share_decoder_embeddings": True,
-                "embeddings": {"word_vec_size": eole_config.width, "position_encoding_type": None},
-                "encoder": {
-                    "encoder_type": "brnn",
-                    "rnn_type": "GRU",
-                    "layers": eole_config.layers,
-                },
-                "decoder": {
-                    "decoder_type": "rnn",
-                    "rnn_type": "GRU",
-                    "layers": eole_config.layers,
-                    "global_attention": eole_config.attention,
-                },
+                **sections["model"],
             },
         }

@@ -1,19 +1,18 @@
 """An int8 bundle against CTranslate2 int8 of equal size, tokenization included on both sides.
 
-Both sides run on one thread, and are timed in CPU seconds.
+CTranslate2 runs no RNN, so it gets a Transformer with random weights, and writes as many tokens as
+our model did. Both sides run on one thread, and are timed in CPU seconds.
 """
 
-import json
-import subprocess
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import create_parser, get_cpu_name, print_table
-from benchmarks.vocabulary_map import build_vocabulary_map
+from benchmarks.ctranslate2_peer import VOCABULARY_MAP, CTranslate2Process, save_random_model
+from benchmarks.measure import create_parser, get_cpu_name, print_table, time_interleaved
+from benchmarks.vocabulary_map import MAP_LINES, build_vocabulary_map
 from mt_dist import Translator
 from mt_dist.config import ModelConfig
 from mt_dist.evaluation.metrics import compute_corpus_bleu
@@ -24,26 +23,8 @@ from mt_dist.storage.bundle import read_manifest
 from mt_dist.text.lines import read_lines
 from mt_dist.text.tokenizer import Tokenizers
 
-BASELINE_BATCH_SIZES = [8, 16, 32, 64, 128]
 ROUND_LINES = 384
 TUNING_LINES = 128  # on which the baseline's batch size is chosen
-MAP_LINES = 1000  # on which the vocabulary map is chosen
-
-
-class CTranslate2Process:
-    def __init__(self, environment: Path, shape: dict, vocabulary_map: str, directory: Path):
-        directory.mkdir(parents=True, exist_ok=True)
-        (directory / "shape.json").write_text(json.dumps(shape))
-        (directory / "vmap.txt").write_text(vocabulary_map, "utf-8")
-        script = Path(__file__).with_name("ctranslate2_peer.py")
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        command = [environment / "bin/python", script, directory]
-        self.process = subprocess.Popen(command, text=True, **pipes)
-        self.parameter_count = int(self.process.stdout.readline())
-
-    def time_task(self, **task) -> float:
-        print(json.dumps(task), file=self.process.stdin, flush=True)
-        return float(self.process.stdout.readline())
 
 
 def choose_baseline_shape(config: ModelConfig, parameter_count: int, vocab_size: int) -> dict:
@@ -68,12 +49,6 @@ def time_calls(translator: Translator, calls: list[list[str]]) -> float:
     return time.process_time() - start
 
 
-def time_interleaved(rounds: list[list[Callable[[], float]]], repeats: int) -> np.ndarray:
-    """Each side's total. They are interleaved, so that drift in machine speed affects all."""
-    seconds = [[[run() for run in calls] for calls in rounds] for _ in range(repeats)]
-    return np.min(seconds, 0).sum(0)
-
-
 def split_by_length(lines: list[str], translator: Translator, size: int) -> list[list[str]]:
     """Of like length, as either side would batch them."""
     encode = translator.backend.tokenizers.source.encode
@@ -95,12 +70,9 @@ def measure_speed(
     tuning_task = {key: value[:TUNING_LINES] for key, value in tasks[len(tasks) // 2].items()}
     fastest_variants = []
     for vmap in False, True:
-        variants = [
-            partial(baseline.time_task, beam=beam, vmap=vmap, batch_size=batch_size)
-            for batch_size in ([1] if is_single else BASELINE_BATCH_SIZES)
-        ]
-        seconds = time_interleaved([[partial(run, **tuning_task) for run in variants]], repeats)
-        fastest_variants.append(variants[seconds.argmin()])
+        search = {"beam": beam, "vmap": vmap}
+        size = 1 if is_single else baseline.choose_batch_size(repeats, **search, **tuning_task)
+        fastest_variants.append(partial(baseline.time_task, batch_size=size, **search))
 
     rounds = []
     for task in tasks:
@@ -162,14 +134,17 @@ def main() -> None:
     reference_backend = TorchBackend(model, tokenizers, manifest.max_length)
     reference_translator = Translator(options.run or reference_backend, raw=True)
     map_lines = [*read_lines(Path(f"{options.test_sets[0]}.fr"))][:MAP_LINES]
-    vocabulary_map = build_vocabulary_map(reference_translator, bundle, shortlist, map_lines)
     parameter_count = sum(x.numel() for x in model.parameters())
     shape = choose_baseline_shape(config, parameter_count, len(tokenizers.source))
-    shape["tokenizer"] = str(bundle / manifest.tokenizers["source"])
-    directory = options.work / "ctranslate2"
-    baseline = CTranslate2Process(options.peers, shape, vocabulary_map, directory)
+    tokenizer_path = bundle / manifest.tokenizers["source"]
+    shape["tokenizer"], directory = str(tokenizer_path), options.work / "ctranslate2"
+    baseline_parameter_count = save_random_model(options.peers, shape, directory)
+    outputs = reference_translator.translate(map_lines)
+    vocabulary_map = build_vocabulary_map(bundle, shortlist, map_lines, outputs, outputs)
+    (directory / VOCABULARY_MAP).write_text(vocabulary_map, "utf-8")
+    baseline = CTranslate2Process(options.peers, directory, tokenizer_path)
     print(get_cpu_name())
-    print(f"Parameters: {parameter_count:,}; CTranslate2: {baseline.parameter_count:,}")
+    print(f"Parameters: {parameter_count:,}; CTranslate2: {baseline_parameter_count:,}")
 
     speeds, qualities = [], []
     line_counts = {"Single": options.single_lines, "Batched": None, "Beam 5": options.beam_lines}

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from mt_dist.storage.files import compute_cache_key, write_json
@@ -101,6 +102,12 @@ def _sample_memory_mb(root: psutil.Process) -> tuple[float, float]:
         return 0, 0
     total, private = (re.findall(rf"^{key}:\s*(\d+)", text, re.M) for key in ("Pss", "Pss_Anon"))
     return sum(map(int, total)) / 1024, sum(map(int, private)) / 1024
+
+
+def time_interleaved(rounds: list[list[Callable[[], float]]], repeats: int) -> np.ndarray:
+    """Each side's total seconds. They alternate, so that drift in machine speed affects all."""
+    seconds = [[[run() for run in calls] for calls in rounds] for _ in range(repeats)]
+    return np.min(seconds, 0).sum(0)
 
 
 def get_or_compute_result(work_directory: Path, key: Any, compute: Callable[[], dict]) -> dict:
