@@ -1,17 +1,14 @@
 # For `benchmarks.tradeoff`: shapes for `europarl-fast`, with about equal training time.
-# A name gives the width, the encoder layers and the heads. All have one decoder layer.
-"128-2-4":
+# A name gives the width, the encoder layers and the heads.
+128-2-4:
   updates: 400
   overrides: [model.decoder_layers=1, model.width=128, model.encoder_layers=2, model.heads=4]
-"128-1-2":
+128-1-2:
   updates: 500
   overrides: [model.decoder_layers=1, model.width=128, model.encoder_layers=1, model.heads=2]
-"96-2-2":
+96-2-3:
   updates: 530
-  overrides: [model.decoder_layers=1, model.width=96, model.encoder_layers=2, model.heads=2]
-"96-1-1":
-  updates: 660
-  overrides: [model.decoder_layers=1, model.width=96, model.encoder_layers=1, model.heads=1]
-"64-2-2":
+  overrides: [model.decoder_layers=1, model.width=96, model.encoder_layers=2, model.heads=3]
+64-2-2:
   updates: 720
   overrides: [model.decoder_layers=1, model.width=64, model.encoder_layers=2, model.heads=2]

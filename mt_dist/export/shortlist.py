@@ -45,20 +45,21 @@ class ShortlistOutputLayer(OutputLayer):
 
     def select_candidates(self, inputs: NamedTensors) -> NamedTensors:
         source = inputs["source"]
-        scores = torch.where(inputs["shortlist"], self.common, THRESHOLD)  # [C], then [B, C]
+        scores = self.common + (~inputs["shortlist"]).int() * THRESHOLD  # [C], then [B, C]
         scores = scores.expand(source.shape[0], -1).scatter_add(
             1,
             embedding(source, self.table).flatten(1).int(),
             embedding(source, self.weights).flatten(1).int(),
         )
         union = (scores.amax(0) >= THRESHOLD).nonzero()[:, 0]
-        candidates = self.model.output_token_ids.index_select(0, union)
-        mask = scores.index_select(1, union) >= THRESHOLD
+        # For single elements, onnxruntime's `gather` is ten times as fast as its `index_select`.
+        candidates = self.model.output_token_ids.gather(0, union)
+        mask = scores.gather(1, union.expand(source.shape[0], -1)) >= THRESHOLD
         return {
             "candidates": candidates,
             "output_weight": self.rows.index_select(0, candidates).t().contiguous(),
-            "output_scales": self.scales.index_select(0, union),
-            "output_bias": torch.where(mask, self.bias.index_select(0, union), -torch.inf)[:, None],
+            "output_scales": self.scales.gather(0, union),
+            "output_bias": torch.where(mask, self.bias.gather(0, union), -torch.inf)[:, None],
         }
 
     def get_dynamic_axes(self) -> DynamicAxes:
