@@ -10,12 +10,13 @@ from typing import Annotated, Literal, cast
 import numpy as np
 from msgspec import Meta, Struct
 
+from mt_dist.config.validation import NonNegativeInt
+
 SCALES_SUFFIX = ".scales"  # an int8 matrix NAME has its row scales in NAME + SCALES_SUFFIX
 SHORTLIST_PREFIX = "shortlist."
 GATE_COUNT = 3  # ONNX stores the row blocks of a GRU matrix in another order than PyTorch
 
 DtypeName = Literal["float32", "int8", "uint8", "int16", "int32", "int64"]
-NonNegativeInt = Annotated[int, Meta(ge=0)]
 
 
 class TensorLocation(Struct, frozen=True, omit_defaults=True):

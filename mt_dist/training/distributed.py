@@ -24,7 +24,9 @@ class DistributedContext:
         self._gloo_group: Any = None
         if hardware.has_process_group:
             self._gloo_group = init_process_group("nccl" if hardware.is_gpu else "gloo", timeout)
-        self._ddp_kwargs = DistributedDataParallelKwargs(broadcast_buffers=False)
+        ddp_kwargs = DistributedDataParallelKwargs(
+            broadcast_buffers=False, gradient_as_bucket_view=True
+        )
         # The training step applies the precision itself, because accelerate's loss scaler reads
         # the device on every update.
         self.accelerator = Accelerator(
@@ -33,7 +35,7 @@ class DistributedContext:
             dynamo_backend="no",
             log_with=list(config.log_with) or None,
             project_dir=str(run_directory / TRACKERS),
-            kwargs_handlers=[self._ddp_kwargs],
+            kwargs_handlers=[ddp_kwargs],
         )
         self.rank: int = self.accelerator.process_index
         self.world_size: int = self.accelerator.num_processes
@@ -47,9 +49,8 @@ class DistributedContext:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def wrap_in_ddp(self, module: nn.Module, gradient_as_bucket_view: bool) -> nn.Module:
+    def wrap_in_ddp(self, module: nn.Module) -> nn.Module:
         """For the eager step. With one rank, this returns `module` itself."""
-        self._ddp_kwargs.gradient_as_bucket_view = gradient_as_bucket_view
         return self.accelerator.prepare_model(module, device_placement=False)
 
     def no_sync(self, ddp_module: nn.Module) -> AbstractContextManager[None]:

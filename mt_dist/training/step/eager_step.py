@@ -25,7 +25,7 @@ class EagerTrainStep(TrainStep):
     ) -> None:
         super().__init__(components)
         self._implementation, self._sampler = implementation, sampler
-        self._ddp_model = self._context.wrap_in_ddp(self._model, gradient_as_bucket_view=True)
+        self._ddp_model = self._context.wrap_in_ddp(self._model)
         self._heap_trimmer = HeapTrimmer()
 
     def check_peak_memory(self) -> None:

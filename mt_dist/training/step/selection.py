@@ -74,9 +74,9 @@ def _try_triton_step(
     context = components.context
     try:
         run_on_all_ranks(lambda: _check_support(config, context.device, components.dtype), context)
-        context.broadcast_weights(components.model)
-        graphs = create_graph_cache(config)
-        step = TritonTrainStep(components, graphs)
+        run_on_all_ranks(lambda: context.broadcast_weights(components.model), context)
+        graphs = run_on_all_ranks(lambda: create_graph_cache(config), context)
+        step = run_on_all_ranks(lambda: TritonTrainStep(components, graphs), context)
         relative_error = check_triton_step(step, components, plan, create_model(config, data))
     except KernelError as error:
         if config.train.kernels == "fused":
