@@ -1,4 +1,11 @@
-# For `benchmarks.tradeoff`: the two toolkits, with about an hour of one core for the Transformer.
+# For `benchmarks.tradeoff`. The Transformer trains for about an hour on one core.
+europarl-fast:
+  updates: 4800
+  config: europarl-fast
+Width 64:
+  updates: 3000
+  config: europarl-fast
+  overrides: [model.width=64]
 Transformer:
   updates: 8100
   transformer: {batch_size: 1500, learning_rate: 0.004, warmup_steps: 300}

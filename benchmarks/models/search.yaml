@@ -6,9 +6,6 @@
 128-1-2:
   updates: 500
   overrides: [model.decoder_layers=1, model.width=128, model.encoder_layers=1, model.heads=2]
-96-2-3:
-  updates: 530
-  overrides: [model.decoder_layers=1, model.width=96, model.encoder_layers=2, model.heads=3]
 64-2-2:
   updates: 720
   overrides: [model.decoder_layers=1, model.width=64, model.encoder_layers=2, model.heads=2]
