@@ -1,9 +1,9 @@
 # For `benchmarks.tradeoff`. The Transformer trains for about an hour on one core.
 europarl-fast:
-  updates: 4800
+  updates: 7400
   config: europarl-fast
 Width 64:
-  updates: 3000
+  updates: 3600
   config: europarl-fast
   overrides: [model.width=64]
 Transformer:

@@ -1,8 +1,9 @@
 """Matrix multiplication through the fastest library for this CPU.
 
-PyTorch sends bf16 to oneDNN, and fp32 to MKL, which does not use an AMD core's AVX-512. So with
-AVX-512 both go to oneDNN. It compiles and caches a kernel for each shape, and batches come in
-thousands of shapes, so its row counts are rounded to ROW_MULTIPLE.
+PyTorch sends bf16 to oneDNN, and fp32 to MKL. MKL is the faster one on an Intel core, because it
+reads transposed operands in place, but it does not use an AMD core's AVX-512. There fp32 also goes
+to oneDNN, which compiles and caches a kernel for each shape. Batches come in thousands of shapes,
+so its row counts are rounded to ROW_MULTIPLE.
 """
 
 from typing import Any
@@ -18,7 +19,8 @@ ROW_MULTIPLE = 64
 _MAX_UNROUNDED_ROWS = 256  # up to here, rounding wastes more than it saves
 _MIN_ONEDNN_MULTIPLY_ADDS = 1 << 20  # below this, oneDNN's setup costs more than it saves
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_ONEDNN_DTYPES = ([torch.float32] + [torch.bfloat16] * HAS_NATIVE_BF16) * _HAS_AVX512
+_IS_AMD = torch.cpu.get_capabilities().get("sse4a", False)  # no Intel CPU has this extension
+_ONEDNN_DTYPES = ([torch.float32] * _IS_AMD + [torch.bfloat16] * HAS_NATIVE_BF16) * _HAS_AVX512
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
