@@ -40,12 +40,19 @@ def translate_directory(arguments: Namespace, translator: "Translator") -> None:
         raise InputError(f"{root} is a directory: name the output directory with -o")
     mirror = Mirror(root, arguments.output, arguments.glossary)
     formats = {
-        path: arguments.format or format_name
+        path: format_name
         for path in mirror.files
         if (format_name := detect_format(path)) and not any(x[0] == "." for x in path.parts)
     }
     if not formats:
         raise InputError(f"{root} has no file with the suffix of a known format")
+    if arguments.format:
+        if len(names := sorted(set(formats.values()))) > 1:
+            raise InputError(
+                f"--format {arguments.format} would apply to files of several formats in {root} "
+                f"({', '.join(names)}): omit it, so that each file's suffix selects its format"
+            )
+        formats = dict.fromkeys(formats, arguments.format)
 
     def read_document(path: Path) -> Document[bytes]:
         return _read_document(root / path, formats[path], arguments, translator)

@@ -74,6 +74,14 @@ def test_directory_is_mirrored(translator):
         assert Path("out", name).read_bytes() == Path("in", name).read_bytes()
 
 
+def test_format_option_applies_to_directory_of_one_format(translator):
+    Path("notes").mkdir()
+    Path("notes/a.txt").write_text(source := f"{SENTENCE}\n\n    {SENTENCE}\n", "utf-8")
+    run_translate("-i", "notes", "-o", "out", "--format", "markdown")
+    expected = f"{translator.translate([SENTENCE])[0]}\n\n    {SENTENCE}\n"  # code is copied
+    assert Path("out/a.txt").read_text("utf-8") == expected != source
+
+
 def test_output_within_input_directory_is_not_translated_again():
     expected = list_files("in")
     for _ in range(2):
@@ -91,6 +99,7 @@ def test_output_within_input_directory_is_not_translated_again():
         ("-i in/guide/empty -o out", "no file with the suffix"),
         ("-i in/guide/a.md -o in/guide/a.md", "also an input"),
         ("-i in/guide/a.md --details", "--format text"),
+        ("-i in -o out --format html", r"several formats in in \(markdown, text\)"),
         ("-i in -o out --raw", "--raw needs plain text"),
     ],
 )
