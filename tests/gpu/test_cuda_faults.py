@@ -59,7 +59,15 @@ def plant_cpu_tensor_in_all_reduce():
     torch.distributed.all_reduce = lambda tensor, *args: all_reduce(tensor.cpu(), *args)
 
 
+def plant_error_in_construction():
+    def raise_error(*_):
+        raise RuntimeError("CUDA error: operation not supported")
+
+    TritonTrainStep.__init__ = raise_error
+
+
 FAULTS = {
+    "construction": (plant_error_in_construction, "operation not supported"),
     "cpu-tensor": (partial(plant_in_forward_pass, add_cpu_tensor), "on the same device"),
     "host-read": (partial(plant_in_forward_pass, read_on_host), "captur"),
     "wrong-gradient": (
