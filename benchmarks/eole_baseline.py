@@ -4,6 +4,7 @@ import re
 import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import sacrebleu
@@ -62,7 +63,9 @@ class TransformerConfig:
     """A deep encoder and one decoder layer, which is CTranslate2's fastest shape."""
 
     batch_size: int = 1000
-    learning_rate: float = 0.004
+    learning_rate: float = 0.002
+    # Without it, the embeddings grow to several times the size of the position encodings.
+    weight_decay: float = 0.2
     warmup_steps: int = 100
     width: int = 128
     encoder_layers: int = 3
@@ -74,6 +77,8 @@ class TransformerConfig:
             # Without an EOS, the encoder cannot tell where the source ends.
             "corpus": {"path_src": "train.source-eos", "path_tgt": "train.target"},
             "training": {
+                "optim": "adamw",
+                "weight_decay": self.weight_decay,
                 "warmup_steps": self.warmup_steps,
                 "param_init_method": "normal",
                 "param_init": self.init_scale * self.width**-0.5,
@@ -152,13 +157,14 @@ class Eole:
         reports = re.findall(r"bsz: +\d+/ *(\d+)/.*?/ *(\d+) tok/s", run.output)
         tokens, rates = np.array(reports, float).T
         seconds = tokens * REPORT_EVERY / rates
-        return {
+        losses = [float(loss) for loss in re.findall(r"xent: ([\d.]+)", run.output)]
+        return {  # of built-in types, because the result is cached as JSON
             "parameters": int(re.search(r"number of parameters: (\d+)", run.output)[1]),
-            "tokens_per_step": tokens.mean(),
-            "final_loss": np.mean([*map(float, re.findall(r"xent: ([\d.]+)", run.output)[-2:])]),
+            "tokens_per_step": tokens.mean().item(),
+            "final_loss": fmean(losses[-2:]),
             # The first report holds the warm-up and the filling of the first bucket.
-            "tokens_per_second": tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum(),
-            "tokens": tokens.sum() * REPORT_EVERY,
+            "tokens_per_second": (tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum()).item(),
+            "tokens": tokens.sum().item() * REPORT_EVERY,
             "seconds": run.seconds,
             "core_seconds": run.core_seconds,
             "peak_mb": run.peak_private_mb,

@@ -8,4 +8,4 @@ Width 64:
   overrides: [model.width=64]
 Transformer:
   updates: 8100
-  transformer: {batch_size: 1500, learning_rate: 0.004, warmup_steps: 300}
+  transformer: {batch_size: 1500, warmup_steps: 300}
