@@ -1,4 +1,4 @@
-# For `benchmarks.tradeoff`: shapes for `europarl-fast`, with about equal training time.
+# For `benchmarks.tradeoff`: narrow shapes, with about equal training time.
 # A name gives the width, the encoder layers and the heads.
 128-2-4:
   updates: 400
