@@ -6,7 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from sentencepiece import SentencePieceProcessor
+
 from benchmarks.measure import measure_command, time_interleaved
+from mt_dist.inference.search.greedy import get_max_output_length
 
 BATCH_SIZES = [8, 16, 32, 64, 128]
 VOCABULARY_MAP = "vmap.txt"
@@ -27,13 +30,14 @@ def convert_eole_model(environment: Path, run_directory: Path, directory: Path) 
 
 
 class CTranslate2Process:
-    """`task` has the arguments of `translate_lines` in ctranslate2_worker.py."""
+    """`task` has the arguments of ctranslate2_worker.translate_lines, except `max_lengths`."""
 
     def __init__(self, environment: Path, model_directory: Path, tokenizer_path: Path) -> None:
         script = Path(__file__).with_name("ctranslate2_worker.py")
         command = [environment / "bin/python", script, model_directory, tokenizer_path]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, text=True, **pipes)
+        self._pieces = SentencePieceProcessor(str(tokenizer_path))
 
     def translate_lines(self, **task) -> list[str]:
         return self._run_task(task)[1]
@@ -48,5 +52,6 @@ class CTranslate2Process:
         return BATCH_SIZES[time_interleaved([variants], repeats).argmin()]
 
     def _run_task(self, task: dict) -> tuple[float, list[str]]:
-        print(json.dumps(task), file=self._process.stdin, flush=True)
+        max_lengths = [*map(get_max_output_length, self._pieces.encode(task["lines"]))]
+        print(json.dumps(task | {"max_lengths": max_lengths}), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())

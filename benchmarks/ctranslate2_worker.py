@@ -15,10 +15,9 @@ translator = ctranslate2.Translator(sys.argv[1], compute_type="int8", intra_thre
 pieces = sentencepiece.SentencePieceProcessor(sys.argv[2])
 
 
-def translate_lines(lines, batch_size, vmap, beam=1, lengths=None) -> list[str]:
+def translate_lines(lines, max_lengths, batch_size, vmap, beam=1, lengths=None) -> list[str]:
     """`lengths` forces the outputs of each batch to their mean length, for random weights."""
     sources = [pieces.encode(line, out_type=str) for line in lines]
-    max_lengths = [2 * len(source) + 12 for source in sources]  # as in mt-dist
     order = sorted(range(len(lines)), key=max_lengths.__getitem__)
     translations = [""] * len(lines)
     for first in range(0, len(order), batch_size):

@@ -10,8 +10,10 @@ import numpy as np
 import sacrebleu
 import yaml
 
+from benchmarks.eole_transformer import TransformerConfig, write_aligned_corpus
 from benchmarks.measure import ALLOCATOR, measure_command
 from mt_dist.data.prepare import PreparedData
+from mt_dist.inference.search.greedy import get_max_output_length
 from mt_dist.storage.files import atomic_path
 from mt_dist.text.normalize import normalize
 from mt_dist.text.special_tokens import UNK
@@ -46,7 +48,6 @@ class EoleConfig:
     def build_sections(self) -> dict[str, dict]:
         layers = {"rnn_type": "GRU", "layers": self.layers}
         return {
-            "corpus": {"path_src": "train.source", "path_tgt": "train.target"},
             "training": {"warmup_steps": 30, "param_init_method": "uniform", "param_init": 0.1},
             "model": {
                 "architecture": "custom",  # `rnn` would make the encoder one-directional
@@ -54,42 +55,6 @@ class EoleConfig:
                 "embeddings": {"word_vec_size": self.width, "position_encoding_type": None},
                 "encoder": {"encoder_type": "brnn", **layers},
                 "decoder": {"decoder_type": "rnn", "global_attention": self.attention, **layers},
-            },
-        }
-
-
-@dataclass(frozen=True)
-class TransformerConfig:
-    """A deep encoder and one decoder layer, which is CTranslate2's fastest shape."""
-
-    batch_size: int = 1000
-    learning_rate: float = 0.002
-    # Without it, the embeddings grow to several times the size of the position encodings.
-    weight_decay: float = 0.2
-    warmup_steps: int = 100
-    width: int = 128
-    encoder_layers: int = 3
-    heads: int = 4
-    init_scale: float = 0.5  # the weights' standard deviation, times the root of `width`
-
-    def build_sections(self) -> dict[str, dict]:
-        return {
-            # Without an EOS, the encoder cannot tell where the source ends.
-            "corpus": {"path_src": "train.source-eos", "path_tgt": "train.target"},
-            "training": {
-                "optim": "adamw",
-                "weight_decay": self.weight_decay,
-                "warmup_steps": self.warmup_steps,
-                "param_init_method": "normal",
-                "param_init": self.init_scale * self.width**-0.5,
-            },
-            "model": {
-                "architecture": "transformer",
-                "heads": self.heads,
-                "transformer_ff": 4 * self.width,
-                "embeddings": {"word_vec_size": self.width},
-                "encoder": {"layers": self.encoder_layers},
-                "decoder": {"layers": 1},
             },
         }
 
@@ -120,11 +85,6 @@ class Eole:
             with (directory / f"train.{name}").open("w", encoding="utf-8") as file:
                 for block in np.array_split(order, len(order) // 10_000 + 1):
                     file.writelines(self._format_line(ids) for ids in side.get_sentences(block))
-        with (
-            (directory / "train.source").open("rb") as lines,
-            (directory / "train.source-eos").open("wb") as file,
-        ):
-            file.writelines(line.replace(b"\n", b" </s>\n") for line in lines)
         sources = [normalize(line) for line in self.data.valid_texts[0]]
         encoded = self.data.tokenizers.source.encode(sources)
         (directory / "valid.source").write_text("".join(map(self._format_line, encoded)), "utf-8")
@@ -158,13 +118,13 @@ class Eole:
         tokens, rates = np.array(reports, float).T
         seconds = tokens * REPORT_EVERY / rates
         losses = [float(loss) for loss in re.findall(r"xent: ([\d.]+)", run.output)]
-        return {  # of built-in types, because the result is cached as JSON
+        return {
             "parameters": int(re.search(r"number of parameters: (\d+)", run.output)[1]),
-            "tokens_per_step": tokens.mean().item(),
+            "tokens_per_step": tokens.mean(),
             "final_loss": fmean(losses[-2:]),
             # The first report holds the warm-up and the filling of the first bucket.
-            "tokens_per_second": (tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum()).item(),
-            "tokens": tokens.sum().item() * REPORT_EVERY,
+            "tokens_per_second": tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum(),
+            "tokens": tokens.sum() * REPORT_EVERY,
             "seconds": run.seconds,
             "core_seconds": run.core_seconds,
             "peak_mb": run.peak_private_mb,
@@ -178,10 +138,10 @@ class Eole:
         command += ["-max_length", 400, "-max_length_ratio", 0, "-compute_dtype", "fp32"]
         measure_command(command + ["-gpu_ranks", 0] * self.gpu, cores, **ENVIRONMENT)
         ids = {piece: index for index, piece in enumerate(self.pieces)}
-        sources = (self.directory / "valid.source").read_text("utf-8").splitlines()
+        sources = map(str.split, (self.directory / "valid.source").read_text("utf-8").splitlines())
         lines = [
             self.data.tokenizers.target.decode(
-                [ids.get(piece, UNK) for piece in line.split()][: 2 * len(source.split()) + 12]
+                [ids.get(piece, UNK) for piece in line.split()][: get_max_output_length(source)]
             )
             for line, source in zip(output.read_text("utf-8").splitlines(), sources, strict=True)
         ]
@@ -196,14 +156,21 @@ class Eole:
         run_directory: Path,
     ) -> dict:
         sections = eole_config.build_sections()
-        paths = {key: str(self.directory / name) for key, name in sections["corpus"].items()}
+        paths = {
+            "path_src": self.directory / "train.source",
+            "path_tgt": self.directory / "train.target",
+        }
+        if isinstance(eole_config, TransformerConfig):
+            token_count = steps * eole_config.batch_size
+            directory = run_directory.with_suffix(".corpus")
+            paths = write_aligned_corpus(self.data, token_count, self._format_line, directory)
         return {
             "seed": seed,
             "share_vocab": True,
             "report_every": REPORT_EVERY,
             **{f"{side}_vocab": str(self.directory / "vocab.txt") for side in ("src", "tgt")},
             **{f"{side}_vocab_size": self.vocab_size for side in ("src", "tgt")},
-            "data": {"corpus": paths},
+            "data": {"corpus": {key: str(path) for key, path in paths.items()}},
             "training": {
                 "model_path": str(run_directory),
                 "gpu_ranks": [0] * self.gpu,

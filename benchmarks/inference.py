@@ -24,6 +24,7 @@ from mt_dist.text.lines import read_lines
 from mt_dist.text.tokenizer import Tokenizers
 
 ROUND_LINES = 384
+SINGLE_ROUND_LINES = 10
 TUNING_LINES = 128  # on which the baseline's batch size is chosen
 
 
@@ -62,7 +63,8 @@ def measure_speed(
     beam, is_single = 5 if mode == "Beam 5" else 1, mode == "Single"
     translator = Translator(bundle, beam=beam, threads=1, raw=True)
     encode = translator.backend.tokenizers.target.encode
-    parts = split_by_length(lines, translator, 10 if is_single else ROUND_LINES // min(beam, 3))
+    round_lines = SINGLE_ROUND_LINES if is_single else ROUND_LINES // min(beam, 3)
+    parts = split_by_length(lines, translator, round_lines)
     tasks = [
         {"lines": part, "lengths": [len(ids) + 1 for ids in encode(translator.translate(part))]}
         for part in parts

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import psutil
 
@@ -114,7 +115,8 @@ def get_or_compute_result(work_directory: Path, key: Any, compute: Callable[[], 
     """Cache the result of a long run, so that an interrupted benchmark resumes."""
     path = work_directory / "results" / f"{compute_cache_key(key)}.json"
     if not path.exists():
-        write_json(path, {"key": key, **compute()})
+        result = msgspec.to_builtins(compute(), enc_hook=lambda scalar: scalar.item())  # numpy's
+        write_json(path, {"key": key, **result})
     return json.loads(path.read_text())
 
 

@@ -4,6 +4,7 @@ A YAML file lists the models. All are int8, use greedy search on one thread, inc
 and are timed in CPU seconds. Each Transformer has its vocabulary map and its best batch size.
 """
 
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ import msgspec
 import yaml
 
 from benchmarks.ctranslate2_peer import VOCABULARY_MAP, CTranslate2Process
-from benchmarks.inference import ROUND_LINES, split_by_length, time_calls
+from benchmarks.inference import ROUND_LINES, SINGLE_ROUND_LINES, split_by_length, time_calls
 from benchmarks.measure import create_parser, get_cpu_name, print_table, time_interleaved
 from benchmarks.tradeoff_models import ModelSpec, TrainedModel, get_or_train_model
 from benchmarks.tradeoff_plot import Point, plot_tradeoff
@@ -25,8 +26,6 @@ from mt_dist.storage.run import SHORTLIST
 from mt_dist.storage.shortlist import Shortlist
 from mt_dist.text.lines import read_lines
 from mt_dist.text.normalize import normalize
-
-SINGLE_ROUND_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ def open_bundle(model: TrainedModel) -> System:
 
 
 def open_peer(
-    model: TrainedModel, environment: Path, reference: TrainedModel, tuning_lines: list[str]
+    model: TrainedModel, reference: TrainedModel, tuning_lines: list[str], options: Namespace
 ) -> System:
     """`reference` is a model of mt-dist, with the same pieces. The map matches its miss rate."""
     bundle = reference.int8_directory
     tokenizer_path = bundle / read_manifest(bundle).tokenizers["source"]
-    start_process = partial(CTranslate2Process, environment, model.int8_directory, tokenizer_path)
+    start_process = partial(CTranslate2Process, options.peers, model.int8_directory, tokenizer_path)
     if not (map_path := model.int8_directory / VOCABULARY_MAP).exists():
         outputs = Translator(reference.run_directory, raw=True).translate(tuning_lines)
         peer_outputs = start_process().translate_lines(
@@ -62,9 +61,8 @@ def open_peer(
         map_path.write_text(text, "utf-8")
 
     process = start_process()
-    # As a timed round: lines of like length.
-    middle = sorted(tuning_lines, key=len)[(len(tuning_lines) - ROUND_LINES) // 2 :][:ROUND_LINES]
-    size = process.choose_batch_size(2, lines=middle, vmap=True)
+    parts = split_by_length(tuning_lines, Translator(bundle), ROUND_LINES)
+    size = process.choose_batch_size(options.repeats, lines=parts[len(parts) // 2], vmap=True)
     print(f"{model.name}: batches of {size} sentences")
     return System(
         lambda lines: process.translate_lines(lines=lines, batch_size=size, vmap=True),
@@ -112,7 +110,7 @@ def main() -> None:
     reference = next(model for model in models if not model.is_peer)
     tuning_lines = read_sources(options.tune or options.test[0])[:MAP_LINES]
     systems = [
-        open_peer(x, options.peers, reference, tuning_lines) if x.is_peer else open_bundle(x)
+        open_peer(x, reference, tuning_lines, options) if x.is_peer else open_bundle(x)
         for x in models
     ]
     split_lines = partial(split_by_length, translator=Translator(reference.int8_directory))

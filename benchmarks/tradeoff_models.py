@@ -7,12 +7,13 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.ctranslate2_peer import convert_eole_model
-from benchmarks.eole_baseline import Eole, TransformerConfig
+from benchmarks.eole_baseline import Eole
+from benchmarks.eole_transformer import TransformerConfig
 from benchmarks.measure import MT_DIST, get_or_compute_result, measure_command
+from benchmarks.training_comparison import measure_train_command
 from mt_dist.config import load_config
 from mt_dist.data.prepare import prepare
 from mt_dist.storage.files import atomic_path, compute_cache_key
-from mt_dist.storage.metrics import read_metrics
 
 
 class ModelSpec(msgspec.Struct, forbid_unknown_fields=True):
@@ -47,7 +48,8 @@ def get_or_train_model(name: str, spec: ModelSpec, options: Namespace) -> Traine
         if spec.transformer:
             eole = Eole(options.peers, options.work, data)
             return eole.train(spec.transformer, "fp32", spec.updates, 1, 1, run_directory)
-        return train_mt_dist(spec, overrides, run_directory)
+        budget = [f"train.max_steps={spec.updates}", "train.precision=fp32"]
+        return measure_train_command([spec.config, *overrides], budget, run_directory)
 
     result = get_or_compute_result(options.work, key, train_model)
     if spec.transformer and not int8_directory.exists():
@@ -57,16 +59,3 @@ def get_or_train_model(name: str, spec: ModelSpec, options: Namespace) -> Traine
         measure_command([*MT_DIST, "export", run_directory, "--int8", "--out", int8_directory], 1)
     costs = result["core_seconds"] / 60, round(result["tokens"]), result["parameters"]
     return TrainedModel(name, bool(spec.transformer), run_directory, int8_directory, *costs)
-
-
-def train_mt_dist(spec: ModelSpec, overrides: list[str], run_directory: Path) -> dict:
-    """The cost includes the start-up and one validation."""
-    command = [*MT_DIST, "train", "--config", spec.config, "--run-dir", run_directory, *overrides]
-    command += ["train.max_minutes=null", "train.precision=fp32"]
-    command += [f"train.{key}={spec.updates}" for key in ("max_steps", "valid_every")]
-    run = measure_command(command, 1, CUDA_VISIBLE_DEVICES="")
-    return {
-        "core_seconds": run.core_seconds,
-        "tokens": sum(record.get("tokens", 0) for record in read_metrics(run_directory)),
-        "parameters": int(run.output.split("Model: ")[1].split()[0].replace(",", "")),
-    }

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,36 @@ def compute_steady_state_speed(training: list[dict]) -> float:
     return sum(line["tokens"] for line in training[1:]) / seconds
 
 
+def measure_train_command(
+    config: Sequence[str], budget: Sequence[str], directory: Path, ranks: int = 1, gpu: bool = False
+) -> dict:
+    """The whole command. Its one validation is not timed, and neither is Eole's scoring.
+
+    `config` is a preset and its overrides. The overrides in `budget` replace its stopping rules.
+    """
+    shutil.rmtree(directory, ignore_errors=True)
+    launch_config = ROOT / "launch" / ("many-gpus.yaml" if gpu else "cpu-two-ranks.yaml")
+    launch = [*ACCELERATE, "--config_file", launch_config, "--num_processes", ranks]
+    command = [*MT_DIST, "train"] if ranks == 1 else [*launch, ROOT / "train.py"]
+    command += ["--run-dir", directory, "--config", *config]
+    command += ["train.max_minutes=null", "train.max_epochs=null"]
+    command += ["train.valid_every=10000000", "train.log_every=25", *budget]
+    environment = {} if gpu else {"CUDA_VISIBLE_DEVICES": ""}
+    run = measure_command(command, None if gpu else ranks, **environment)
+    *training, validation = read_metrics(directory)
+    scoring = validation["seconds"] - training[-1]["seconds"]
+    return {
+        "parameters": int(run.output.split("Model: ")[1].split()[0].replace(",", "")),
+        "tokens": sum(line["tokens"] for line in training),
+        "tokens_per_second": compute_steady_state_speed(training),
+        "seconds": run.seconds - scoring,
+        "core_seconds": run.core_seconds - ranks * scoring,
+        "peak_mb": run.peak_private_mb,
+        "bleu": validation["valid_bleu"],
+        "valid_loss": validation["valid_loss"],
+    }
+
+
 class TrainingComparison:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.work = options, options.work
@@ -63,33 +94,12 @@ class TrainingComparison:
         return get_or_compute_result(self.work, key, compute) if cached else compute()
 
     def train_mt_dist(self, *overrides: str, ranks: int = 1, cached: bool = True) -> dict:
-        """The whole command. Its one validation is not timed, and neither is Eole's scoring."""
-
         def compute() -> dict:
-            directory = self.work / "run"
-            shutil.rmtree(directory, ignore_errors=True)
-            config = (
-                ROOT / "launch" / ("many-gpus.yaml" if self.options.gpu else "cpu-two-ranks.yaml")
+            options = self.options
+            arguments = [options.config, *options.overrides]
+            return measure_train_command(
+                arguments, overrides, self.work / "run", ranks, options.gpu
             )
-            launch = [*ACCELERATE, "--config_file", config, "--num_processes", ranks]
-            command = [*MT_DIST, "train"] if ranks == 1 else [*launch, ROOT / "train.py"]
-            command += ["--config", self.options.config, "--run-dir", directory]
-            command += [*self.options.overrides, "train.max_minutes=null", "train.max_epochs=null"]
-            command += ["train.valid_every=10000000", "train.log_every=25", *overrides]
-            env = {} if self.options.gpu else {"CUDA_VISIBLE_DEVICES": ""}
-            run = measure_command(command, self.cores and ranks, **env)
-            *training, validation = read_metrics(directory)
-            scoring = validation["seconds"] - training[-1]["seconds"]
-            return {
-                "parameters": int(run.output.split("Model: ")[1].split()[0].replace(",", "")),
-                "tokens": sum(line["tokens"] for line in training),
-                "tokens_per_second": compute_steady_state_speed(training),
-                "seconds": run.seconds - scoring,
-                "core_seconds": run.core_seconds - ranks * scoring,
-                "peak_mb": run.peak_private_mb,
-                "bleu": validation["valid_bleu"],
-                "valid_loss": validation["valid_loss"],
-            }
 
         key = [*self.key, "mt-dist", overrides, ranks]
         return get_or_compute_result(self.work, key, compute) if cached else compute()
