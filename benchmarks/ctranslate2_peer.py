@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceProcessor
 from benchmarks.measure import measure_command, time_interleaved
 from mt_dist.inference.search.greedy import get_max_output_length
 
-BATCH_SIZES = [8, 16, 32, 64, 128]
+BATCH_SIZES = [4, 8, 16, 32, 64, 128]
 VOCABULARY_MAP = "vmap.txt"
 
 

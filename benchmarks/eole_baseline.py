@@ -4,7 +4,6 @@ import re
 import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 import sacrebleu
@@ -117,11 +116,9 @@ class Eole:
         reports = re.findall(r"bsz: +\d+/ *(\d+)/.*?/ *(\d+) tok/s", run.output)
         tokens, rates = np.array(reports, float).T
         seconds = tokens * REPORT_EVERY / rates
-        losses = [float(loss) for loss in re.findall(r"xent: ([\d.]+)", run.output)]
         return {
             "parameters": int(re.search(r"number of parameters: (\d+)", run.output)[1]),
             "tokens_per_step": tokens.mean(),
-            "final_loss": fmean(losses[-2:]),
             # The first report holds the warm-up and the filling of the first bucket.
             "tokens_per_second": tokens[1:].sum() * REPORT_EVERY / seconds[1:].sum(),
             "tokens": tokens.sum() * REPORT_EVERY,

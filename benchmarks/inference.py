@@ -142,7 +142,7 @@ def main() -> None:
     shape["tokenizer"], directory = str(tokenizer_path), options.work / "ctranslate2"
     baseline_parameter_count = save_random_model(options.peers, shape, directory)
     outputs = reference_translator.translate(map_lines)
-    vocabulary_map = build_vocabulary_map(bundle, shortlist, map_lines, outputs, outputs)
+    vocabulary_map = build_vocabulary_map(bundle, shortlist, map_lines, outputs)
     (directory / VOCABULARY_MAP).write_text(vocabulary_map, "utf-8")
     baseline = CTranslate2Process(options.peers, directory, tokenizer_path)
     print(get_cpu_name())

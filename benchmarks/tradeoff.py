@@ -50,17 +50,13 @@ def open_peer(
     """`reference` is a model of mt-dist, with the same pieces. The map matches its miss rate."""
     bundle = reference.int8_directory
     tokenizer_path = bundle / read_manifest(bundle).tokenizers["source"]
-    start_process = partial(CTranslate2Process, options.peers, model.int8_directory, tokenizer_path)
     if not (map_path := model.int8_directory / VOCABULARY_MAP).exists():
         outputs = Translator(reference.run_directory, raw=True).translate(tuning_lines)
-        peer_outputs = start_process().translate_lines(
-            lines=tuning_lines, batch_size=32, vmap=False
-        )
         shortlist = Shortlist.load(reference.run_directory / SHORTLIST)
-        text = build_vocabulary_map(bundle, shortlist, tuning_lines, outputs, peer_outputs)
+        text = build_vocabulary_map(bundle, shortlist, tuning_lines, outputs)
         map_path.write_text(text, "utf-8")
 
-    process = start_process()
+    process = CTranslate2Process(options.peers, model.int8_directory, tokenizer_path)
     parts = split_by_length(tuning_lines, Translator(bundle), ROUND_LINES)
     size = process.choose_batch_size(options.repeats, lines=parts[len(parts) // 2], vmap=True)
     print(f"{model.name}: batches of {size} sentences")

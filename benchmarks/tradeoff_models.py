@@ -38,8 +38,10 @@ class TrainedModel:
 
 def get_or_train_model(name: str, spec: ModelSpec, options: Namespace) -> TrainedModel:
     overrides = [*options.overrides, *spec.overrides]
-    data = prepare(load_config(spec.config, overrides).data)  # so that no timed run has to
-    key = [data.digests["data.train"], msgspec.to_builtins(spec)]
+    config = load_config(spec.config, overrides)
+    data = prepare(config.data)  # so that no timed run has to
+    settings = msgspec.to_builtins(spec.transformer or [config.model, config.train])
+    key = [data.digests["data.train"], spec.updates, settings]
     directory = options.work.resolve() / "tradeoff" / compute_cache_key(key)
     directory.mkdir(parents=True, exist_ok=True)
     run_directory, int8_directory = directory / "run", directory / "int8"

@@ -14,20 +14,16 @@ MAP_LINES = 1000  # on which a map is chosen
 
 
 def build_vocabulary_map(
-    bundle: Path,
-    shortlist: Shortlist,
-    lines: list[str],
-    outputs: list[str],
-    peer_outputs: list[str],
+    bundle: Path, shortlist: Shortlist, lines: list[str], outputs: list[str]
 ) -> str:
     """The text of the smallest map whose miss rate is at most that of the shortlist of `bundle`.
 
-    `outputs` and `peer_outputs` are each side's translations of `lines` with its whole vocabulary.
-    A miss is a token of such a translation that is not a candidate.
+    `outputs` are our model's translations of `lines` with its whole vocabulary. A miss is a token
+    of such a translation that is not a candidate.
     """
     backend = Translator(bundle).backend
     pieces = backend.tokenizers.source
-    sources, targets, peer_targets = map(pieces.encode, (lines, outputs, peer_outputs))
+    sources, targets = map(pieces.encode, (lines, outputs))
     common, table, weights = shortlist
 
     shortlists = [set(backend.encode([x]).candidates.tolist()) for x in sources]
@@ -36,7 +32,7 @@ def build_vocabulary_map(
     masks += [weights >= minimum for minimum in range(THRESHOLD, 0, -8)]
     statistics = [
         measure_candidates(
-            [{*common.tolist(), *x, *table[x][mask[x]].tolist()} for x in sources], peer_targets
+            [{*common.tolist(), *x, *table[x][mask[x]].tolist()} for x in sources], targets
         )
         for mask in masks
     ]

@@ -1,3 +1,3 @@
 """The package version."""
 
-__version__ = "0.5.1"
+__version__ = "0.6.0"

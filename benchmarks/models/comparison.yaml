@@ -1,10 +1,11 @@
-# For `benchmarks.tradeoff`. The Transformer trains for about an hour on one core.
+# For `benchmarks.tradeoff`. The Transformer trains for the longest, about an hour on one core.
+europarl-fast:
+  config: europarl-fast
+  updates: 17000
 Width 128:
-  updates: 7400
-  overrides: [model.width=128, model.encoder_layers=1, model.decoder_layers=1, model.heads=2]
-Width 64:
-  updates: 3600
-  overrides: [model.width=64, model.encoder_layers=1, model.decoder_layers=1, model.heads=2]
+  config: europarl-fast
+  overrides: [model.width=128]
+  updates: 20000
 Transformer:
-  updates: 8100
-  transformer: {batch_size: 1500, warmup_steps: 300}
+  updates: 9200
+  transformer: {}
