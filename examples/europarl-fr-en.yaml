@@ -1,4 +1,5 @@
-# Continues the shipped model on a CPU. benchmarks/tatoeba_split.py writes tatoeba/train.
+# Continues the shipped model for about four core-hours. Only its first updates have been run, by
+# benchmarks/augmentation.py. benchmarks/tatoeba_split.py writes tatoeba/train.
 data:
   train: europarl/train,tatoeba/train
   valid: europarl/dev
