@@ -6,9 +6,9 @@ data:
   valid: europarl/dev
   filter: "off"
   name_noise_rate: 0.1
-  enclosure_rate: 0.03
   phrase_rate: 0.2
   segmentation_noise_rate: 0.08
+  mark_spacing_rate: 0.5
 model:
   encoder_layers: 3
   decoder_layers: 3

@@ -76,6 +76,9 @@ class DataConfig:
     segmentation_noise_rate: AugmentationRate = define_option(
         0.0, "The fraction of pairs whose source gets a sampled subword segmentation."
     )
+    mark_spacing_rate: AugmentationRate = define_option(
+        0.0, "The fraction of pairs that get a space after each opening quote or bracket."
+    )
     cache_dir: str | None = define_option(
         None, "The cache directory. Unset: `$MT_DIST_CACHE` or `~/.cache/mt-dist`."
     )

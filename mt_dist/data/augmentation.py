@@ -36,12 +36,14 @@ CONSECUTIVE_KEYS = (
     "enclosure_rate",
     "phrase_rate",
     "segmentation_noise_rate",
+    "mark_spacing_rate",
 )
 # A word vocabulary has no tokens for these.
 SUBWORD_KEYS = {"placeholder_rate", "name_noise_rate", "segmentation_noise_rate"}
 
 type Link = tuple[str, str]  # a source word and its translation
 
+_OPENING_MARK = re.compile(r"""(?<![^ (\['])["'‘“«(\[](?=[^\W\d_])""")
 _WORD = re.compile(r"\w+(?:-\w+|(?<=\d)[.,/]\d+)*")
 
 
@@ -63,7 +65,9 @@ def augment_pair(
         return None
     rng, tokenizer = random.Random(seed), tokenizers.source
     if name in REWRITES:
-        source, target = REWRITES[name](source, target, rng)
+        if (rewritten := REWRITES[name](source, target, rng)) == (source, target):
+            return None
+        source, target = rewritten
     if name == "segmentation_noise_rate":
         assert isinstance(tokenizer, SentencePieceTokenizer)
         source_ids = sample_segmentation(source, tokenizer, rng)
@@ -120,6 +124,15 @@ def enclose_word(source: str, target: str, rng: random.Random) -> tuple[str, str
     return _replace_links(source, target, {link: enclosed})
 
 
+def space_opening_marks(source: str, target: str, rng: random.Random) -> tuple[str, str]:
+    """Put a space after each opening quote or bracket, as the text pipeline does in a source.
+
+    Without the space, the next word lacks its usual pieces, and a model has to spell it out.
+    """
+    spaced_source, mark_count = _OPENING_MARK.subn(r"\g<0> ", source)
+    return spaced_source, _OPENING_MARK.sub(r"\g<0> ", target) if mark_count else target
+
+
 def remove_final_punctuation(source: str, target: str, rng: random.Random) -> tuple[str, str]:
     """Turn a short sentence into a phrase, as in a title, a label or a table cell."""
     if source.count(" ") >= MAX_PHRASE_WORDS:
@@ -156,6 +169,7 @@ REWRITES = {
     "name_noise_rate": replace_names,
     "enclosure_rate": enclose_word,
     "phrase_rate": remove_final_punctuation,
+    "mark_spacing_rate": space_opening_marks,
     "case_noise_rate": add_case_noise,
 }
 

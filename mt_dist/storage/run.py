@@ -23,7 +23,7 @@ from mt_dist.storage.files import (
 from mt_dist.storage.metrics import METRICS
 from mt_dist.text.tokenizer import Tokenizers
 
-VERSION = 4
+VERSION = 5
 METADATA = "run.json"
 VALID = "valid.json"
 SHORTLIST = "shortlist.safetensors"
@@ -37,7 +37,9 @@ FILE_PATTERNS = (
 
 # The values of the keys that an older file may lack. They preserve the behavior of the release
 # that wrote it, so every new config key needs an entry, and an entry never follows its default.
+VERSION_4_MISSING_VALUES: dict[str, Any] = {"data.mark_spacing_rate": 0.0}
 VERSION_3_MISSING_VALUES: dict[str, Any] = {
+    **VERSION_4_MISSING_VALUES,
     "data.filter": "off",
     "data.name_noise_rate": 0.0,
     "data.enclosure_rate": 0.0,
@@ -147,8 +149,8 @@ class Run:
 def _migrate_config(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version == VERSION:
         return values
-    if version == 3:
-        return VERSION_3_MISSING_VALUES | values
+    if version >= 3:
+        return (VERSION_3_MISSING_VALUES if version == 3 else VERSION_4_MISSING_VALUES) | values
     missing_values = VERSION_1_MISSING_VALUES if version == 1 else VERSION_2_MISSING_VALUES
     valid = values["data.valid"]  # one name, which may contain a comma
     valid = f"./{valid}" if valid == HELD_OUT else valid  # the name was not reserved

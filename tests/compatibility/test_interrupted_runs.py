@@ -16,7 +16,8 @@ FIXTURES = sorted(FIXTURES_V1.parent.glob("v*/interrupted/*"))
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parts[-3]}-{path.name}")
-def test_interrupted_run_continues_with_recorded_losses(fixture, tmp_path):
+def test_interrupted_run_continues_with_recorded_losses(fixture, tmp_path, monkeypatch):
+    monkeypatch.chdir(fixture)  # for a relative `data.train`
     run_directory = shutil.copytree(fixture / "run", tmp_path / "run")
     train(ConfigLayers(None, {}, {}), run_directory)
     for key, expected in json.loads((fixture / "expected.json").read_text()).items():

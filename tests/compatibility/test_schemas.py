@@ -13,6 +13,7 @@ from mt_dist.storage.files import read_versioned_json, write_json
 
 VERSION_2_RUN = FIXTURES_V1.with_name("v2") / "run"
 VERSION_3_RUN = FIXTURES_V1.with_name("v3") / "interrupted" / "fine-tuned-mixed" / "run"
+VERSION_4_RUN = FIXTURES_V1.with_name("v4") / "interrupted" / "filtered-augmented" / "run"
 MANIFEST_PATH = BUNDLE / bundle.MANIFEST
 CHECKPOINT_PATH = checkpoint.list_checkpoints(RUN)[-1] / checkpoint.METADATA
 
@@ -23,8 +24,9 @@ CHECKPOINT_PATH = checkpoint.list_checkpoints(RUN)[-1] / checkpoint.METADATA
         (RUN, run.VERSION_1_MISSING_VALUES),
         (VERSION_2_RUN, run.VERSION_2_MISSING_VALUES),
         (VERSION_3_RUN, run.VERSION_3_MISSING_VALUES),
+        (VERSION_4_RUN, run.VERSION_4_MISSING_VALUES),
     ],
-    ids=["v1", "v2", "v3"],
+    ids=["v1", "v2", "v3", "v4"],
 )
 def test_every_missing_key_has_a_migration_value(directory, missing_values):
     stored_keys = json.loads((directory / run.METADATA).read_text())["settings"].keys()

@@ -14,6 +14,7 @@ from mt_dist.data.augmentation import (
     remove_final_punctuation,
     replace_names,
     sample_segmentation,
+    space_opening_marks,
 )
 from mt_dist.data.prepare import prepare
 from mt_dist.text.special_tokens import PLACEHOLDERS
@@ -74,6 +75,21 @@ def test_enclosure_marks_a_word_and_its_translation():
     assert ("Le « président » parle.", 'The "president" speaks.') in outputs
     assert ("Le (président) parle.", "The (president) speaks.") in outputs
     assert enclose_word("Oui.", "Yes.", random.Random(0)) == ("Oui.", "Yes.")
+
+
+@pytest.mark.parametrize(
+    ("pair", "expected"),
+    [
+        (
+            ('L\'"avis" (clair).', "The 'view' (clear)."),
+            ('L\'" avis" ( clair).', "The ' view' ( clear)."),
+        ),
+        (("Le «mot» (12).", 'The "word" (12).'), ("Le « mot» (12).", 'The " word" (12).')),
+        (("C'est l'avis.", "It's the 'view'."), ("C'est l'avis.", "It's the 'view'.")),
+    ],
+)
+def test_target_marks_are_spaced_only_with_source_marks(pair, expected):
+    assert space_opening_marks(*pair, random.Random(0)) == expected
 
 
 def test_only_short_pairs_lose_final_punctuation():

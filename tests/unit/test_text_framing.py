@@ -94,6 +94,19 @@ def test_word_is_tokenized_the_same_after_opening_mark(template):
     assert " Elle vote" in model.inputs[0]
 
 
+@pytest.mark.parametrize(
+    ("line", "output", "expected"),
+    [
+        ("Le « plan » est bon.", 'The " plan" is good.', 'The "plan" is good.'),
+        ("Le plan (« A ») est bon.", "The plan ( ' A') is good.", 'The plan ("A") is good.'),
+        ("Le plan (Nord) est bon.", "The ' plan' ( North) is good.", "The 'plan' (North) is good."),
+        ("Le plan des Verts est bon.", "The Greens' plan is good.", "The Greens' plan is good."),
+    ],
+)
+def test_output_has_no_space_after_opening_mark(line, output, expected):
+    assert ScriptedModel.from_outputs(output).translate(line) == expected
+
+
 @pytest.mark.parametrize("apostrophe", [*"’ʼ´`", "' ", "’ "])
 def test_variant_characters_reach_model_in_canonical_form(apostrophe):
     plain = "L'accord n'est pas la fin du conflit difficile."

@@ -11,6 +11,8 @@ from mt_dist.text.special_tokens import PLACEHOLDERS
 
 _CONTENT = re.compile(rf"[^\W_]|[{PLACEHOLDERS}]")
 _REDUNDANT_SPACE = re.compile(r" (?:(?<![^ (\[] )|(?= *+(?:[)\]]|$)))")
+# A model that was trained with `data.mark_spacing_rate` writes it.
+_SPACE_AFTER_OPENING_QUOTE = re.compile(r""" (?<=(?<![^ (\[])["'‘“] )(?=[^\W\d_])""")
 _FINAL_PUNCTUATION = re.compile(r" ?[.,;:]+$")
 _ABBREVIATION_END = re.compile(r"\.\w\.$")  # a.m.
 
@@ -21,7 +23,7 @@ def clean_output(output: MappedText, source: str, rules: LanguageRules) -> Mappe
         output = output.substitute(re.compile("[^ -~]"), lambda x: _clean_character(x, source))
     if not unicodedata.is_normalized("NFC", output.text):
         output = output.substitute(re.compile("[^ ]+"), lambda x: unicodedata.normalize("NFC", x))
-    output = output.substitute(_REDUNDANT_SPACE, "")
+    output = output.substitute(_REDUNDANT_SPACE, "").substitute(_SPACE_AFTER_OPENING_QUOTE, "")
     for pattern, replacement in rules.output_fixes:
         output = output.substitute(re.compile(pattern), replacement)
     output = collapse_repetitions(output, source)
