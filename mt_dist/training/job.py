@@ -19,7 +19,7 @@ from mt_dist.training.checkpointer import Checkpointer
 from mt_dist.training.distributed import DistributedContext
 from mt_dist.training.hardware import set_up_hardware
 from mt_dist.training.initialization import create_model
-from mt_dist.training.memory import convert_model_oom_error
+from mt_dist.training.memory import check_model_fits, convert_model_oom_error
 from mt_dist.training.metrics_logger import MetricsLogger
 from mt_dist.training.optim import schedule
 from mt_dist.training.optim.optimizer import Optimizer
@@ -44,12 +44,14 @@ def train(layers: ConfigLayers, directory: Path) -> tuple[Config, TrainState]:
         check_bleu_available(origin.config.data.target)  # now, not at the first validation
         hardware = set_up_hardware(origin.config.train)
         logger.info("%s", hardware.format_summary())
+        check_model_fits(origin.config.model, hardware.is_gpu)  # before minutes of preparation
 
         # Before the process group exists, so that no rank times out while another prepares.
         data = prepare(origin.config.data, origin.tokenizers, origin.parent_shortlist)
         if origin.stored_run:
             run_directory.check_data_unchanged(origin.stored_run, data)
         logger.info("%s", data.report)
+        check_model_fits(origin.config.model, hardware.is_gpu, len(data.tokenizers.target))
         config = origin.complete_config(data.train.count_epoch_tokens(), hardware.gpu_count)
 
         context = DistributedContext(config.train, directory, hardware)
@@ -73,7 +75,7 @@ def _train_model(
     context: DistributedContext,
     dtype: torch.dtype,
 ) -> TrainState:
-    with convert_model_oom_error(config.model, len(data.tokenizers.target), context.device):
+    with convert_model_oom_error(config.model, len(data.tokenizers.target)):
         start = load_start_state(origin, context)
         model = create_model(config, data, start.weights).to(context.device)
         optimizer = Optimizer(model, config.train, dtype)

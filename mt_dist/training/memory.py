@@ -34,22 +34,31 @@ def report_out_of_memory(message: str) -> Iterator[None]:
         raise OutOfMemoryError(message) from error
 
 
-def convert_model_oom_error(
-    config: ModelConfig, vocab_size: int, device: torch.device
-) -> AbstractContextManager[None]:
-    """For creating the model and its optimizer.
+def check_model_fits(config: ModelConfig, is_gpu: bool, vocab_size: int = 0) -> None:
+    """Reject a model by a lower bound, because Linux may grant the memory and kill the job."""
+    if is_gpu:
+        limit = torch.cuda.mem_get_info()[1]
+    else:
+        soft_limits = (resource.getrlimit(x)[0] for x in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+        limits = [x for x in soft_limits if x != resource.RLIM_INFINITY]
+        limit = min([psutil.virtual_memory().total, *limits])
+    if _compute_min_model_bytes(config, vocab_size) > limit:
+        raise OutOfMemoryError(_format_model_oom_message(config, vocab_size))
 
-    A lower bound is checked first, because Linux may grant the memory and then kill the process.
-    """
+
+def convert_model_oom_error(config: ModelConfig, vocab_size: int) -> AbstractContextManager[None]:
+    """For creating the model and its optimizer."""
+    return report_out_of_memory(_format_model_oom_message(config, vocab_size))
+
+
+def _compute_min_model_bytes(config: ModelConfig, vocab_size: int) -> int:
     gru_parameters = config.width**2 * (4 * config.encoder_layers + 6 * config.decoder_layers)
-    min_bytes = MIN_BYTES_PER_PARAMETER * (gru_parameters + vocab_size * config.width)
-    message = (
-        f"out of memory: the model and its optimizer need over {min_bytes / 2**30:.1f} GB. Lower "
+    return MIN_BYTES_PER_PARAMETER * (gru_parameters + vocab_size * config.width)
+
+
+def _format_model_oom_message(config: ModelConfig, vocab_size: int) -> str:
+    gigabytes = _compute_min_model_bytes(config, vocab_size) / 2**30
+    return (
+        f"out of memory: the model and its optimizer need over {gigabytes:.1f} GB. Lower "
         "model.width, model.encoder_layers, model.decoder_layers or data.vocab_size"
     )
-    is_gpu = device.type == "cuda"
-    if min_bytes > (
-        torch.cuda.mem_get_info(device)[1] if is_gpu else psutil.virtual_memory().total
-    ):
-        raise OutOfMemoryError(message)
-    return report_out_of_memory(message)

@@ -372,6 +372,12 @@ def test_model_larger_than_memory_is_rejected_before_allocation(tmp_path, monkey
         train_in_process(tmp_path, "model.width=1024", "train.max_steps=1")
 
 
+def test_model_over_resource_limit_is_rejected_before_data_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda _: (2 << 30, 2 << 30))
+    with pytest.raises(OutOfMemoryError, match=r"out of memory.*model\.width"):
+        train_in_process(tmp_path, "model.width=8192", "data.train=missing")
+
+
 def test_failed_allocation_of_model_names_its_keys(tmp_path):
     with pytest.raises(OutOfMemoryError, match=r"out of memory.*model\.width"):
         train_on_ranks(tmp_path, "model.width=4096", set_up=partial(limit_memory, 768 << 20))
