@@ -68,32 +68,33 @@ class Eole:
         self.pieces = np.array(
             [data.tokenizers.source.id_to_piece(i) for i in range(self.vocab_size)], object
         )
-        if not self.directory.exists():
-            with atomic_path(self.directory) as temporary_directory:
-                temporary_directory.mkdir()
-                self._write_data(temporary_directory)
+        self.order = np.random.default_rng(0).permutation(len(data.train))  # Eole reads in order
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._write_vocabulary()
 
     @property
     def vocab_size(self) -> int:
         return len(self.data.tokenizers.source)
 
-    def _write_data(self, directory: Path) -> None:
+    def _get_or_write_corpus(self) -> dict[str, Path]:
         train = self.data.train
-        order = np.random.default_rng(0).permutation(len(train))  # Eole reads files in order
-        for name, side in ("source", train.source), ("target", train.target):
-            with (directory / f"train.{name}").open("w", encoding="utf-8") as file:
-                for block in np.array_split(order, len(order) // 10_000 + 1):
-                    file.writelines(self._format_line(ids) for ids in side.get_sentences(block))
-        sources = [normalize(line) for line in self.data.valid_texts[0]]
-        encoded = self.data.tokenizers.source.encode(sources)
-        (directory / "valid.source").write_text("".join(map(self._format_line, encoded)), "utf-8")
+        paths = {key: self.directory / key for key in ("path_src", "path_tgt")}
+        for path, side in zip(paths.values(), (train.source, train.target), strict=True):
+            if not path.exists():
+                with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+                    for block in np.array_split(self.order, len(train) // 10_000 + 1):
+                        file.writelines(map(self._format_line, side.get_sentences(block)))
+        return paths
+
+    def _write_vocabulary(self) -> None:
+        train = self.data.train
         counts = (
             train.source.count_tokens(self.vocab_size)
             + train.target.count_tokens(self.vocab_size)
             + 1
         )
         entries = [f"{self.pieces[i]}\t{counts[i]}\n" for i in range(UNK + 1, self.vocab_size)]
-        (directory / "vocab.txt").write_text("".join(entries), "utf-8")
+        (self.directory / "vocab.txt").write_text("".join(entries), "utf-8")
 
     def _format_line(self, ids) -> str:
         return " ".join(self.pieces[ids]) + "\n"
@@ -109,7 +110,16 @@ class Eole:
     ) -> dict:
         run_directory = run_directory or self.directory / "run"
         shutil.rmtree(run_directory, ignore_errors=True)
+        if isinstance(eole_config, TransformerConfig):
+            token_count = steps * eole_config.batch_size
+            directory = run_directory.with_suffix(".corpus")
+            paths = write_aligned_corpus(
+                self.data, self.order, token_count, self._format_line, directory
+            )
+        else:
+            paths = self._get_or_write_corpus()
         config = self._build_config(eole_config, precision, steps, seed, run_directory)
+        config["data"] = {"corpus": {key: str(path) for key, path in paths.items()}}
         (config_path := run_directory.with_suffix(".yaml")).write_text(yaml.safe_dump(config))
         command = [self.command, "train", "-config", config_path]
         run = measure_command(command, cores, **ENVIRONMENT)
@@ -129,13 +139,14 @@ class Eole:
 
     def compute_bleu(self, cores: int) -> float:
         """Greedy BLEU of the last run on the validation set, under our maximum output length."""
-        output = self.directory / "valid.output"
+        sources = self.data.tokenizers.source.encode([*map(normalize, self.data.valid_texts[0])])
+        source_path, output = self.directory / "valid.source", self.directory / "valid.output"
+        source_path.write_text("".join(map(self._format_line, sources)), "utf-8")
         command = [self.command, "predict", "-model_path", self.directory / "run", "-beam_size", 1]
-        command += ["-src", self.directory / "valid.source", "-output", output, "-batch_size", 64]
+        command += ["-src", source_path, "-output", output, "-batch_size", 64]
         command += ["-max_length", 400, "-max_length_ratio", 0, "-compute_dtype", "fp32"]
         measure_command(command + ["-gpu_ranks", 0] * self.gpu, cores, **ENVIRONMENT)
         ids = {piece: index for index, piece in enumerate(self.pieces)}
-        sources = map(str.split, (self.directory / "valid.source").read_text("utf-8").splitlines())
         lines = [
             self.data.tokenizers.target.decode(
                 [ids.get(piece, UNK) for piece in line.split()][: get_max_output_length(source)]
@@ -153,21 +164,12 @@ class Eole:
         run_directory: Path,
     ) -> dict:
         sections = eole_config.build_sections()
-        paths = {
-            "path_src": self.directory / "train.source",
-            "path_tgt": self.directory / "train.target",
-        }
-        if isinstance(eole_config, TransformerConfig):
-            token_count = steps * eole_config.batch_size
-            directory = run_directory.with_suffix(".corpus")
-            paths = write_aligned_corpus(self.data, token_count, self._format_line, directory)
         return {
             "seed": seed,
             "share_vocab": True,
             "report_every": REPORT_EVERY,
             **{f"{side}_vocab": str(self.directory / "vocab.txt") for side in ("src", "tgt")},
             **{f"{side}_vocab_size": self.vocab_size for side in ("src", "tgt")},
-            "data": {"corpus": {key: str(path) for key, path in paths.items()}},
             "training": {
                 "model_path": str(run_directory),
                 "gpu_ranks": [0] * self.gpu,

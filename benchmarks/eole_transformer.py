@@ -59,11 +59,14 @@ class TransformerConfig:
 
 
 def write_aligned_corpus(
-    data: PreparedData, token_count: int, format_line: Callable[[np.ndarray], str], directory: Path
+    data: PreparedData,
+    order: np.ndarray,
+    token_count: int,
+    format_line: Callable[[np.ndarray], str],
+    directory: Path,
 ) -> dict[str, Path]:
-    """Write shuffled pairs with `token_count` target tokens. Returns Eole's corpus settings."""
+    """Write the pairs of `order`, up to `token_count` target tokens. Returns the paths by key."""
     train, vocab_size = data.train, len(data.tokenizers.target)
-    order = np.random.default_rng(0).permutation(len(train))
     entries = estimate_translation_probabilities(train, order[:ALIGNMENT_SAMPLE_PAIRS], vocab_size)
     probabilities = np.full((vocab_size, vocab_size), 1e-9, np.float32)
     probabilities[entries.source_ids, entries.target_ids] = entries.probabilities

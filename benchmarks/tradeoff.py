@@ -45,7 +45,11 @@ def open_bundle(model: TrainedModel) -> System:
 
 
 def open_peer(
-    model: TrainedModel, reference: TrainedModel, tuning_lines: list[str], options: Namespace
+    model: TrainedModel,
+    reference: TrainedModel,
+    tuning_lines: list[str],
+    split_lines: Callable[..., list[list[str]]],
+    options: Namespace,
 ) -> System:
     """`reference` is a model of mt-dist, with the same pieces. The map matches its miss rate."""
     bundle = reference.int8_directory
@@ -57,7 +61,7 @@ def open_peer(
         map_path.write_text(text, "utf-8")
 
     process = CTranslate2Process(options.peers, model.int8_directory, tokenizer_path)
-    parts = split_by_length(tuning_lines, Translator(bundle), ROUND_LINES)
+    parts = split_lines(tuning_lines, size=ROUND_LINES)
     size = process.choose_batch_size(options.repeats, lines=parts[len(parts) // 2], vmap=True)
     print(f"{model.name}: batches of {size} sentences")
     return System(
@@ -105,11 +109,11 @@ def main() -> None:
 
     reference = next(model for model in models if not model.is_peer)
     tuning_lines = read_sources(options.tune or options.test[0])[:MAP_LINES]
+    split_lines = partial(split_by_length, translator=Translator(reference.int8_directory))
     systems = [
-        open_peer(x, reference, tuning_lines, options) if x.is_peer else open_bundle(x)
+        open_peer(x, reference, tuning_lines, split_lines, options) if x.is_peer else open_bundle(x)
         for x in models
     ]
-    split_lines = partial(split_by_length, translator=Translator(reference.int8_directory))
     for prefix in options.test:
         lines, references = read_sources(prefix), [*read_lines(Path(f"{prefix}.en"))]
         scores = [compute_corpus_bleu(x.translate(lines), references, "en", False) for x in systems]
