@@ -95,8 +95,13 @@ class DataConfig:
             raise InputError(f"{HELD_OUT} must be the first set of data.valid")
         if self.source == self.target:
             raise InputError(f"data.source and data.target are both {self.source!r}")
-        if (total_rate := sum(self.augmentation_rates.values())) > 1:
-            raise InputError(f"the data.*_rate keys must add up to at most 1, not {total_rate:g}")
+        # Mark spacing takes only the remaining pairs, so a parent's high rate limits no other.
+        rates = self.augmentation_rates | {"mark_spacing_rate": 0}
+        if (total_rate := sum(rates.values())) > 1:
+            raise InputError(
+                "the data.*_rate keys other than data.mark_spacing_rate must add up to at most 1, "
+                f"not {total_rate:g}"
+            )
         check_columns(self.columns, "data.columns")
         _ = self.text_encoding  # rejects an unknown encoding
 

@@ -380,7 +380,7 @@ def test_model_over_resource_limit_is_rejected_before_data_is_read(tmp_path, mon
 
 def test_failed_allocation_of_model_names_its_keys(tmp_path):
     with pytest.raises(OutOfMemoryError, match=r"out of memory.*model\.width"):
-        train_on_ranks(tmp_path, "model.width=4096", set_up=partial(limit_memory, 768 << 20))
+        train_on_ranks(tmp_path, "model.width=2560", set_up=partial(limit_memory, 768 << 20))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot initialize CUDA")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import write_corpus
 
+from mt_dist import InputError
 from mt_dist.config import DataConfig, load_config
 from mt_dist.data import arrow
 from mt_dist.data.augmentation import (
@@ -122,6 +123,12 @@ def test_augmentation_is_independent_of_batching(config, tmp_path, monkeypatch):
     monkeypatch.setattr(arrow, "BATCH_ROWS", 32)
     other_cache = replace(config, cache_dir=str(tmp_path))
     assert prepare(other_cache, expected.tokenizers).digests == expected.digests
+
+
+def test_mark_spacing_rate_does_not_count_toward_total_rate(config):
+    assert replace(config, mark_spacing_rate=0.5).mark_spacing_rate == 0.5
+    with pytest.raises(InputError, match=r"add up to at most 1, not 1\.2"):
+        replace(config, name_noise_rate=0.5, mark_spacing_rate=0.5)
 
 
 def test_presets_enable_augmentation_for_europarl_only():
